@@ -25,6 +25,15 @@ def pem(key):
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
 
 
+def refuse(status, message, headers=None):
+    flask.abort(flask.make_response({"message": message}, status, headers or {}))
+
+
+def bearer():
+    """The request's token, whichever scheme it names."""
+    return flask.request.headers.get("Authorization", "").rpartition(" ")[2]
+
+
 class Loopback:
     """Tests change the attributes that `reset` sets."""
 
@@ -72,18 +81,51 @@ class Loopback:
             server.shutdown()
             server.server_close()
 
+    def _claims(self):
+        """The claims of the request's JSON web token, if the App signed it."""
+        return jwt.decode(bearer(), self.key.public_key(), ["RS256"], issuer=APP_ID)
+
+    def _installation_token(self, permissions):
+        return {"token": INSTALLATION_TOKEN}
+
+    def _may(self, permission=None):
+        if bearer() not in (INSTALLATION_TOKEN, CLASSIC_TOKEN, FINE_GRAINED_TOKEN):
+            refuse(401, "Bad credentials")
+        if permission and not self.remaining:
+            refuse(403, "API rate limit exceeded", {"x-ratelimit-remaining": "0"})
+        if permission and bearer() != CLASSIC_TOKEN and permission not in self.permissions:
+            refuse(403, "Resource not accessible by integration")
+
+    def _manage(self, scope):
+        self._may("administration" if scope.startswith("repos/") else "organization_self_hosted_runners")
+
+    def _runners(self, scope):
+        return self.runners
+
+    def _runs(self, repository, status):
+        return [{"id": 7}] if self.jobs and (repository.split("/")[1], status) == ("widgets", "queued") else []
+
+    def _jobs(self, repository, run):
+        page = f"{self.url}/{repository}/actions/runs/{run}"
+        return [{"status": "queued", "labels": each, "html_url": page} for each in self.jobs]
+
     def _application(self):
-        app, api, request = flask.Flask(__name__), flask.Blueprint("api", __name__), flask.request
+        app = flask.Flask(__name__)
 
-        def refuse(status, message, headers=None):
-            flask.abort(flask.make_response({"message": message}, status, headers or {}))
+        @app.get("/issuer/<path:name>")
+        def document(name):
+            return self.documents.get(name) or ("<Error><Code>AccessDenied</Code></Error>", 403)
 
-        def bearer():
-            return request.headers.get("Authorization", "").removeprefix("Bearer ")
+        app.register_blueprint(self._api(), url_prefix="/api/v3")
+        return app
+
+    def _api(self):
+        api, request = flask.Blueprint("api", __name__), flask.request
+        may, manage = self._may, self._manage
 
         def as_app(installation=INSTALLATION_ID):
             try:
-                claims = jwt.decode(bearer(), self.key.public_key(), ["RS256"], issuer=APP_ID)
+                claims = self._claims()
             except jwt.PyJWTError:
                 refuse(401, "A JSON web token could not be decoded")
             if claims["exp"] - claims["iat"] > 660:
@@ -97,17 +139,6 @@ class Loopback:
                 "permissions": self.permissions,
                 "suspended_at": None,
             }
-
-        def may(permission=None):
-            if bearer() not in (INSTALLATION_TOKEN, CLASSIC_TOKEN, FINE_GRAINED_TOKEN):
-                refuse(401, "Bad credentials")
-            if permission and not self.remaining:
-                refuse(403, "API rate limit exceeded", {"x-ratelimit-remaining": "0"})
-            if permission and bearer() != CLASSIC_TOKEN and permission not in self.permissions:
-                refuse(403, "Resource not accessible by integration")
-
-        def manage(scope):
-            may("administration" if scope.startswith("repos/") else "organization_self_hosted_runners")
 
         def paged(items, key=None):
             page, size = request.args.get("page", 1, int), min(self.page_size, request.args.get("per_page", 30, int))
@@ -137,9 +168,10 @@ class Loopback:
         @api.post("/app/installations/<installation>/access_tokens")
         def token(installation):
             as_app(installation)
-            if not request.json["permissions"].keys() <= self.permissions.keys():
+            asked = (request.get_json(force=True, silent=True) or {}).get("permissions") or {}
+            if not asked.keys() <= self.permissions.keys():
                 refuse(422, "The permissions requested are not granted to this installation.")
-            return {"token": INSTALLATION_TOKEN}, 201
+            return self._installation_token(asked), 201
 
         @api.get("/repos/<owner>/<name>/installation")
         def repository_installation(owner, name):
@@ -169,18 +201,18 @@ class Loopback:
 
         @api.get("/<any(orgs, enterprises):kind>/<name>/actions/runner-groups")
         def groups(kind, name):
-            manage(kind)
+            manage(f"{kind}/{name}")
             return paged(self.groups, "runner_groups")
 
         @api.get("/orgs/<org>/actions/runner-groups/<int:group>/repositories")
         def group_repositories(org, group):
-            manage(org)
+            manage(f"orgs/{org}")
             return paged([repository(name) for name in self.selected], "repositories")
 
         @api.get("/<path:scope>/actions/runners")
         def runners(scope):
             manage(scope)
-            return paged(self.runners, "runners")
+            return paged(self._runners(scope), "runners")
 
         @api.get("/<path:scope>/actions/runners/deprecations/<version>")
         def deprecation(scope, version):
@@ -197,18 +229,11 @@ class Loopback:
         @api.get("/repos/<owner>/<name>/actions/runs")
         def runs(owner, name):
             may("actions")
-            queued = self.jobs and (name, request.args["status"]) == ("widgets", "queued")
-            return paged([{"id": 7}] if queued else [], "workflow_runs")
+            return paged(self._runs(f"{owner}/{name}", request.args.get("status")), "workflow_runs")
 
         @api.get("/repos/<owner>/<name>/actions/runs/<int:run>/jobs")
         def jobs(owner, name, run):
             may("actions")
-            page = f"{self.url}/{owner}/{name}/actions/runs/{run}"
-            return paged([{"status": "queued", "labels": each, "html_url": page} for each in self.jobs], "jobs")
+            return paged(self._jobs(f"{owner}/{name}", run), "jobs")
 
-        @app.get("/issuer/<path:name>")
-        def document(name):
-            return self.documents.get(name) or ("<Error><Code>AccessDenied</Code></Error>", 403)
-
-        app.register_blueprint(api, url_prefix="/api/v3")
-        return app
+        return api
