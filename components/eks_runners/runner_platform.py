@@ -116,6 +116,7 @@ class RunnerPlatform(pulumi.ComponentResource):
         hosts = (pool.scope.host for pool in settings.pools.values() if pool.github is None)
         args = CommunityControllerArgs(
             credential=self._credentials[settings.github],
+            scopes=[pool.scope for pool in pools if settings.verify and pool.github is None and not pool.paused],
             github_host=next(hosts, settings.github.server or "github.com"),
             cert_manager=self.cert_manager,
             webhook_rules=self.webhook_rules,
@@ -182,7 +183,8 @@ class RunnerPlatform(pulumi.ComponentResource):
 
     def _controller(self, pool: Pool) -> CommunityControllerRef | ScaleSetControllerRef:
         if pool.controller == "community":
-            theirs = CommunityControllerRef(ready=[made.rule for made in self.webhook_rules])
+            any_system_node = Placement(taints={names.SYSTEM_TAINT: "true"})
+            theirs = CommunityControllerRef(ready=[made.rule for made in self.webhook_rules], placement=any_system_node)
             return self.community_controller.ref if self.community_controller else theirs
         if self.scale_set_controller:
             return self.scale_set_controller.ref

@@ -4,7 +4,7 @@ permissions: {}
 jobs:
   kubernetes-mode: # The job's pod has the role already.
     runs-on: dev-pods
-    container: public.ecr.aws/aws-cli/aws-cli:latest
+    container: public.ecr.aws/sam/build-python3.12:latest # Under the community controller, the image must have tar.
     steps:
       - run: aws s3 ls s3://acme-fixtures
 

@@ -154,6 +154,7 @@ def test_checks_and_job_pods_follow_the_runner_onto_tainted_nodes(controller):
     pool = BUILD | {"controller": controller, "containers": "kubernetes", "pod": {"spec": given}}
     graph = stack(cluster={"existing": EKS | {"storageClass": "gp3"}}, pools={"build": pool})
     checks = [job.inputs["spec"]["template"] for job in graph.all("Job") if "pool-build" in job.name]
+    checks = [pod for pod in checks if "envFrom" not in pod["spec"]["containers"][0]]  # That one holds the key.
     assert len(checks) == 3
     for pod in (template(graph), job_template(graph, "build"), *checks):
         assert {key: pod["spec"].get(key) for key in where} == where

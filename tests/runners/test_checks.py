@@ -128,13 +128,15 @@ def test_a_scale_set_waits_for_its_id(as_its_account, servers):
     assert check().returncode == 0
 
 
-def test_a_check_that_never_passes_ends_the_run_and_can_pass_in_the_next():
+def test_a_check_that_never_passes_ends_the_run_with_its_reason_and_can_pass_in_the_next():
     jobs = stack().all("Job")
-    assert len(jobs) == 3
+    assert len(jobs) == 4
     for job in jobs:
-        # Only a `waitFor` has a fixed deadline, and only a Job that never gives up is not left failed.
-        assert job.inputs["metadata"]["annotations"] == {"pulumi.com/waitFor": "condition=Complete"}
-        assert job.inputs["spec"]["backoffLimit"] > 100_000
+        # Pulumi prints a pod's last words only under its own wait, which a `waitFor` would replace.
+        assert job.inputs["metadata"]["annotations"] == {"pulumi.com/replaceUnready": "true"}
+        spec = job.inputs["spec"]
+        assert (spec["backoffLimit"], spec["template"]["spec"]["restartPolicy"]) == (0, "Never")
+        assert int(env(container(spec["template"], "check"))["PATIENCE_SECONDS"]) < spec["activeDeadlineSeconds"]
         assert "doctor" in job.name
 
 

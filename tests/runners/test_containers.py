@@ -1,6 +1,10 @@
 import re
+import subprocess
+
+import pytest
 
 from tests.graphs import (
+    BUILD,
     both_controllers,
     container,
     env,
@@ -102,3 +106,25 @@ def test_the_volume_driver_comes_with_the_first_pool_that_needs_it():
     assert not graph.waits_for(runners(graph, "scale-set-dind"), driver)
     # Karpenter terminates no node until its volumes are detached, which is the driver's work.
     assert graph.waits_for(graph.one("NodePool", "scale-set-kubernetes-pool"), driver)
+
+
+@both_controllers
+def test_the_hook_reaches_the_api_server_by_a_name_that_is_not_proxied(controller):
+    pools = {"build": BUILD | {"controller": controller, "containers": "kubernetes"}}
+    variables = env(container(template(stack(pools=pools, egress={"proxy": "http://proxy.example.com:3128"}))))
+    assert variables["KUBERNETES_SERVICE_HOST"].endswith(tuple(variables["no_proxy"].split(",")))
+
+
+def test_the_pod_that_holds_a_community_jobs_workspace_asks_for_the_disk():
+    graph = with_pool(containers="kubernetes", disk="50Gi")
+    assert container(job_template(graph, "build"), "$job")["resources"]["requests"]["ephemeral-storage"] == "50Gi"
+    assert "ephemeral-storage" not in container(template(graph))["resources"]["requests"]
+
+
+@pytest.mark.parametrize(("ends_with", "reported"), [(0, 0), (1, 1), (7, 77)])
+def test_a_scale_sets_runner_never_exits_with_the_code_that_switches_the_set_off(tmp_path, ends_with, reported):
+    (tmp_path / "run.sh").write_text(f'echo "$@"; exit {ends_with}\n')
+    command = container(template(with_pool(controller="scale-set")))["command"]
+    command = [word.replace("$$", "$").replace("/home/runner", str(tmp_path)) for word in command]
+    done = subprocess.run([*command, "--once"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (reported, "--once\n")

@@ -62,14 +62,17 @@ def test_a_new_credential_restarts_exactly_what_read_the_old_one():
         "runners-community-webhook-check-else-run-doctor",
         "runners-pool-scale-set-dind-runners",
     }
-    assert changed(before, after) == restarted
+    checks = {job.name for job in after.all("Job") if "-credential-" in job.name}
+    assert len(checks) == 2
+    assert changed(before, after) == restarted | checks
     assert template(before, "scale-set-dind") == template(after, "scale-set-dind")  # Runners never hold it.
 
 
 def test_only_the_autoscaler_sets_the_number_of_runners():
     graph = with_pool(min=2, max=7)
     deployment, spec = runners(graph).inputs, autoscaler(graph)
-    assert "replicas" not in deployment["spec"]
+    # The controller reads a missing `replicas` as 1, and that runner could take a job of a paused pool.
+    assert (deployment["spec"]["replicas"], runners(graph).options["ignoreChanges"]) == (0, ["spec.replicas"])
     assert spec["scaleTargetRef"] == {"kind": "RunnerDeployment", "name": deployment["metadata"]["name"]}
     assert (spec["minReplicas"], spec["maxReplicas"]) == (2, 7)
 
@@ -205,3 +208,8 @@ def test_a_pool_that_moves_to_another_owner_keeps_the_old_secret_for_its_old_run
     assert secret(before).urn not in after.by_urn  # So it is deleted at the end, and not updated at the start.
     old, new = (runners(graph).inputs for graph in (before, after))
     assert old.get("metadata", old)["name"] != new.get("metadata", new)["name"]
+
+
+def test_by_default_a_removal_gives_up_before_github_would_kill_the_deploy_workflow():
+    assert runners(with_pool(controller="scale-set")).inputs["timeout"] < 350 * 60
+    assert runners(with_pool(controller="scale-set", maxJobMinutes=720)).inputs["timeout"] > 720 * 60

@@ -26,6 +26,14 @@ k8s.apiextensions.CustomResource(
     opts=pulumi.ResourceOptions(depends_on=[crd]),
 )
 """
+RUNNERS = """
+import pulumi, pulumi_kubernetes as k8s
+k8s.apiextensions.CustomResource(
+    "runners", api_version="actions.summerwind.dev/v1alpha1", kind="RunnerDeployment",
+    metadata={"name": "runners", "namespace": "default"},
+    spec={"template": {"spec": {"resources": {"requests": {"cpu": pulumi.Config().require("cpu")}}}}},
+)
+"""
 RELEASE = """
 import pulumi, pulumi_kubernetes as k8s
 k8s.helm.v3.Release(
@@ -96,6 +104,26 @@ def test_a_pulled_chart_is_installed_only_with_valid_values_and_manifests(empty_
         assert empty_servers.kubectl("get", "configmap", "demo", "-o=jsonpath={.data.a}") == "hi"
         stack.destroy()
         assert empty_servers.kubectl("get", "configmaps", "-o=name") == ""
+
+
+def test_a_release_that_helm_has_purged_cannot_be_deleted_until_a_refresh(empty_servers, helm_repository, tmp_path):
+    chart_folder.pull(tmp_path / "charts", [Chart("demo", helm_repository, "1.0.0")], empty_servers.programs / "helm")
+    with Deployment(empty_servers, {"values": {"greeting": "hi"}}, RELEASE, charts=tmp_path / "charts") as stack:
+        stack.up()
+        stack.run("helm", "uninstall", "demo").check_returncode()
+        for _ in range(2):
+            with pytest.raises(PulumiError, match="Release not loaded"):
+                stack.destroy("--skip-preview")
+        stack.pulumi("refresh", "--yes")
+        assert [step.op for step in stack.up()] == ["create"]
+
+
+def test_a_runner_deployment_that_the_webhook_would_rewrite_shows_a_change_in_every_preview(empty_servers):
+    with Deployment(empty_servers, {"cpu": "0.5"}, RUNNERS) as stack:
+        stack.up()
+        assert stack.preview()["changeSummary"].get("update") == 1
+        stack.configure({"cpu": "500m"})
+        assert stack.preview()["changeSummary"].keys() == {"same"}
 
 
 def test_pull_charts_fills_the_folder_and_names_a_chart_that_it_cannot_get(

@@ -173,7 +173,9 @@ def test_a_new_github_key_is_in_place_before_its_readers_restart(stack):
         select(steps, op="create-replacement", name="webhook-check-else-run-doctor"),
     )
     assert_in_order(
-        [step for step in steps if "scale-set-dind-github" in step.name], select(steps, name="scale-set-dind-runners")
+        [step for step in steps if "scale-set-dind-github" in step.name],
+        select(steps, op="create-replacement", name="scale-set-dind-credential-check-else-run-doctor"),
+        select(steps, name="scale-set-dind-runners"),
     )
 
 

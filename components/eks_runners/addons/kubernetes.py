@@ -27,6 +27,13 @@ def requests(cpu: str, memory: str) -> Json:
     return {"requests": {"cpu": str(cpu), "memory": str(memory)}}
 
 
+def node_choice(spec: Mapping[str, Any]) -> Json:
+    """The fields that pick nodes, from a pod's spec or from a chart's values."""
+    choice = {key: spec[key] for key in ("nodeSelector", "tolerations") if spec.get(key)}
+    affinity = (spec.get("affinity") or {}).get("nodeAffinity")
+    return choice | ({"affinity": {"nodeAffinity": affinity}} if affinity else {})
+
+
 class Namespace:
     """A namespace, and the way to put objects in it.
 

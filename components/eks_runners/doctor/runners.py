@@ -1,5 +1,6 @@
 """Do a pool's runners start, and stay?"""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
@@ -69,7 +70,14 @@ def outdated(site: Site, pool: Pool) -> Finding:
     if "Outdated" not in phases and _DEPRECATED_EXIT not in exits:
         return ok("GitHub has not refused the runner's version")
     message = f"GitHub refuses the runner in {pool.runner.get('image')} as deprecated (exit code 7, phase Outdated)"
-    return fail(message, "# Use an image with the newest runner. If the phase stays, install the release afresh.")
+    if site.settings:  # Pulumi sees no difference in a scale set that the controller has switched off.
+        release = f"**-pool-{pool.subject}-runners"
+        again = shlex.join(["pulumi", "up", "--stack", site.settings.stack, "--replace", release])
+    else:
+        again = "# helm uninstall the scale set's release, and install it again."
+    return fail(
+        message, f"# Use an image with the newest runner. The controller will not try again by itself:\n{again}"
+    )
 
 
 def listener(site: Site, pool: Pool) -> Finding | None:
@@ -117,6 +125,8 @@ def pod_loop(site: Site, pool: Pool) -> Finding:
     if not (looping := [name for name, count in tries.most_common() if count >= _LOOP]):
         return ok("no runner is started over and over")
     last = last or next((f"; {m}" for each in _members(site, pool) if (m := dig(each, "status", "message"))), "")
+    if not last and pool.flavour == "scale-set":
+        last = "; a runner that GitHub refuses as too old does this, so check the age of the image"
     events = site.kube.command(pool.namespace, "get", "events", f"--field-selector=involvedObject.name={looping[0]}")
     return fail(
         f"{len(looping)} runners are in a loop: {looping[0]} was started {tries[looping[0]]} times{last}", events

@@ -90,7 +90,7 @@ def _is_counted(resource: Resource) -> bool:
 def _changed_paths(old: Resource, new: Resource) -> set[str]:
     ignored = new.options.get("ignoreChanges", ())
     paths = (".".join(path) for path in differences(old.inputs, new.inputs))
-    return {path for path in paths if not any(_overlap(key, path) for key in ignored)}
+    return {path for path in paths if not any(key == "*" or f"{path}.".startswith(f"{key}.") for key in ignored)}
 
 
 def _held(resource: Resource, graph: Graph) -> dict[str, str]:

@@ -16,11 +16,20 @@ from eks_runners.addons.service_account import WebIdentity
 from eks_runners.aws.placement import Placement
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import ServiceAccountRef
-from eks_runners.settings import Egress
+from eks_runners.runners.credential import GitHubCredential
+from eks_runners.settings import Egress, Scope
 
-_IMAGE = "public.ecr.aws/aws-cli/aws-cli:2.36.43"
-"""Has bash and curl as well."""
-_SCRIPT = resources.files(__package__).joinpath("check.sh").read_text()
+CHECK_IMAGE = "public.ecr.aws/aws-cli/aws-cli:2.36.43"
+"""Has bash and curl as well, and the Python that its package manager runs on."""
+_FILES = resources.files(__package__)
+_SHELL_CHECK = ["bash", "-c", literal(_FILES.joinpath("check.sh").read_text())]
+_CREDENTIAL_CHECK = ["python3", "-c", literal(_FILES.joinpath("credential_check.py").read_text())]
+_RIGHTS = {
+    "repository": ("repos", "Administration: write", "repo"),
+    "organization": ("orgs", "Self-hosted runners: write", "admin:org"),
+    "enterprise": ("enterprises", None, "manage_runners:enterprise"),
+}
+"""For each kind of scope: its path in GitHub's API, and the permission or the classic scope that registers runners."""
 _USER = 1001
 DOCTOR = "eks-runners doctor STACK"
 
@@ -67,6 +76,34 @@ class Checks:
         failure = f"A pod of {account.subject} does not get its IAM role."
         return self._job(f"{account.name}-identity", account.name, variables, failure, reruns_on, after, needs)
 
+    def credential(
+        self,
+        purpose: str,
+        credential: GitHubCredential,
+        secret_name: str,
+        scope: Scope,
+        after: Sequence[pulumi.Resource],
+    ) -> k8s.batch.v1.Job:
+        """Passes when GitHub lets the credential in the Secret register runners in `scope`.
+
+        A controller shows a refused credential only in its log, and only once it needs a runner.
+        """
+        path, permission, classic = _RIGHTS[scope.kind]
+        if credential.app_id:
+            cure = f"Give the App the permission {permission}, and accept it on an installation that covers the scope."
+        else:
+            cure = f"A classic token needs {classic}" + (f", and any other {permission}." if permission else ".")
+        variables = {
+            "CURE": cure,
+            "EXTRA_CA": CA_FILE,
+            "GITHUB_API": scope.api_url,
+            "SCOPE": scope.url,
+            "SCOPE_PATH": f"{path}/{scope.slug}",
+        }
+        failure = f"A pod gets no answer from {scope.api_url}."
+        program = {"command": _CREDENTIAL_CHECK, "envFrom": [{"secretRef": {"name": secret_name}}]}
+        return self._job(purpose, None, variables, failure, credential.digest, after, outbound(self.egress), program)
+
     def api(
         self,
         purpose: str,
@@ -99,18 +136,19 @@ class Checks:
     def _job(
         self,
         purpose: str,
-        service_account: str,
+        service_account: str | None,
         variables: Mapping[str, str],
         failure: str,
         reruns_on: pulumi.Input[str],
         after: Sequence[pulumi.Resource],
         needs: Outbound,
+        program: Json | None = None,
     ) -> k8s.batch.v1.Job:
-        settings = {"FAILURE": f"{failure} Run `{self.doctor}`.", "PATIENCE_SECONDS": "120", "HOME": "/tmp"}
+        settings = {"FAILURE": f"{failure} Run `{self.doctor}`.", "PATIENCE_SECONDS": "300", "HOME": "/tmp"}
         container = {
             "name": "check",
-            "image": mirrored(self.egress, _IMAGE),
-            "command": ["bash", "-c", literal(_SCRIPT)],
+            "image": mirrored(self.egress, CHECK_IMAGE),
+            **(program or {"command": _SHELL_CHECK}),
             "env": env_list({**variables, **settings}) + needs.env,
             "resources": requests("50m", "128Mi"),
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
@@ -118,27 +156,28 @@ class Checks:
         } | ({"volumeMounts": needs.mounts} if needs.mounts else {})
         pod = {
             **merge(self.placement.pod_fields, self.node_choice),
-            "serviceAccountName": service_account,
-            "restartPolicy": "OnFailure",
+            **({"serviceAccountName": service_account} if service_account else {"automountServiceAccountToken": False}),
+            "restartPolicy": "Never",
             "securityContext": {"runAsUser": _USER, "runAsNonRoot": True, "fsGroup": _USER},
             "containers": [container],
         } | ({"volumes": needs.volumes} if needs.volumes else {})
+        evicted = {"type": "DisruptionTarget", "status": "True"}
         spec: Any = {
-            # Pulumi's time-out ends the wait. A Job that gave up would stay failed, and fail every later `up` too.
-            "backoffLimit": 1_000_000,
+            # When the Job fails, Pulumi prints what its pod said last. The script does the retrying.
+            "backoffLimit": 0,
+            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [evicted]}]},
+            "activeDeadlineSeconds": 600,  # Pulumi's own timer starts again at every warning, so it may never end.
             "template": {"metadata": {"annotations": {"eks-runners/reruns-on": reruns_on}}, "spec": pod},
         }
         return k8s.batch.v1.Job(
-            f"{self.name}-{purpose}-check-else-run-doctor",  # A time-out shows this name and little else.
-            # The provider's built-in wait for a Job restarts its timer at every warning, so it would never end.
-            metadata=self.namespace.metadata(
-                f"{purpose}-check", annotations={"pulumi.com/waitFor": "condition=Complete"}
-            ),
+            f"{self.name}-{purpose}-check-else-run-doctor",  # A pod that never starts shows this name and little else.
+            # Without the annotation, a Job that failed would fail every later `up` too.
+            metadata=self.namespace.metadata(f"{purpose}-check", annotations={"pulumi.com/replaceUnready": "true"}),
             spec=spec,
             opts=self.namespace.child(
                 *after,
                 *self.placement.ready,
                 delete_before_replace=True,  # Its name is fixed.
-                custom_timeouts=pulumi.CustomTimeouts(create="10m", update="10m"),
+                custom_timeouts=pulumi.CustomTimeouts(create="11m", update="11m"),
             ),
         )

@@ -1,7 +1,7 @@
 """The community actions-runner-controller (`actions.summerwind.dev`)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pulumi
 
@@ -9,10 +9,12 @@ from eks_runners import charts
 from eks_runners.addons.cert_manager import CertManager
 from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install, install_crds
-from eks_runners.addons.kubernetes import Namespace, requests
+from eks_runners.addons.kubernetes import Namespace, node_choice, requests
 from eks_runners.addons.overrides import merge
+from eks_runners.aws.placement import Placement
 from eks_runners.aws.webhook_rule import WEBHOOK_PORT, WebhookRule
 from eks_runners.errors import UserError
+from eks_runners.iam.documents import Json
 from eks_runners.runners.checks import DOCTOR, ApiQuestion, Checks
 from eks_runners.runners.credential import DIGEST_ANNOTATION, GitHubCredential
 from eks_runners.settings import Scope, names
@@ -36,12 +38,18 @@ class CommunityControllerRef:
     """What must exist for a runner to be admitted, and later unregistered."""
     has_credential: bool = False
     """Whether a pool may leave its own credential out and use the controller's."""
+    placement: Placement = field(default_factory=Placement)
+    """Where it runs. A pool's own credential is checked there, away from the pool's jobs."""
+    node_choice: Json = field(default_factory=dict)
+    """Pod fields that narrow `placement`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CommunityControllerArgs(ChartArgs):
     credential: GitHubCredential
     """For every pool that brings none of its own."""
+    scopes: Sequence[Scope] = ()
+    """Where `credential` must be able to register runners. The controller starts only once GitHub has said so."""
     github_host: str = "github.com"
     """`github.com`, an Enterprise Server or a `ghe.com` host."""
     cert_manager: CertManager | None = None
@@ -80,7 +88,20 @@ class CommunityController(pulumi.ComponentResource):
         super().__init__("eks-runners:index:CommunityController", name, None, opts)
         namespace = Namespace(name, self, "actions-runner-system", after=args.placement.ready)
         self.crds = install_crds(name, charts.COMMUNITY, args, self)
+        ca = publish_ca(name, args.egress, namespace.name, namespace.child())
+        checks = Checks(
+            name=name,
+            namespace=namespace,
+            placement=args.placement,
+            node_choice=node_choice(args.helm_values),
+            egress=args.egress,
+            doctor=args.doctor,
+        )
         self.secret = args.credential.publish(name, namespace, _SECRET)
+        self.credential_checks = [
+            checks.credential(f"credential-{names.digest(url, 6)}", args.credential, _SECRET, scope, [self.secret, *ca])
+            for url, scope in {scope.url: scope for scope in args.scopes}.items()
+        ]
 
         way_out = outbound(args.egress)
         values = merge(
@@ -110,16 +131,14 @@ class CommunityController(pulumi.ComponentResource):
             opts=namespace.child(
                 *self.crds,  # A controller that is newer than its CRDs loses fields.
                 self.secret,  # A volume that its pod cannot start without.
-                *publish_ca(name, args.egress, namespace.name, namespace.child()),
+                *self.credential_checks,  # It keeps the old credential until it restarts.
+                *ca,
                 *([args.cert_manager.release] if args.cert_manager else []),  # The chart holds a Certificate.
             ),
         )
         # The chart has no readiness probe and its CA is injected later, so the release can complete while the
         # webhook still refuses connections, and Pulumi does not retry that.
         restarts = pulumi.Output.json_dumps([args.version, values], sort_keys=True).apply(names.digest)
-        checks = Checks(
-            name=name, namespace=namespace, placement=args.placement, egress=args.egress, doctor=args.doctor
-        )
         self.gate = checks.api(
             "webhook",
             ApiQuestion(group=GROUP, plural="runnerdeployments", dry_run=_PROBE),
@@ -127,5 +146,7 @@ class CommunityController(pulumi.ComponentResource):
             reruns_on=restarts,
             after=[self.release, *(rule.rule for rule in args.webhook_rules)],
         )
-        self.ref = CommunityControllerRef(ready=[self.gate], has_credential=True)
+        self.ref = CommunityControllerRef(
+            ready=[self.gate], has_credential=True, placement=args.placement, node_choice=checks.node_choice
+        )
         self.register_outputs({})

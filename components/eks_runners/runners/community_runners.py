@@ -11,6 +11,7 @@ from eks_runners.iam.documents import Json
 from eks_runners.runners.checks import ApiQuestion
 from eks_runners.runners.community_controller import GROUP
 from eks_runners.runners.pod import RunnerPod
+from eks_runners.runners.stored_form import stored_form
 from eks_runners.settings import Pool, WorkingHours, names
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -51,8 +52,13 @@ def create_runners(
         api_version=f"{GROUP}/v1alpha1",
         kind="RunnerDeployment",
         metadata=namespace.metadata(deployment_name),
-        spec={"template": template | {"spec": runner}},  # No `replicas`: it and the autoscaler would fight.
-        opts=namespace.child(*after, custom_timeouts=pulumi.CustomTimeouts(delete=f"{pool.max_job_minutes + 10}m")),
+        # Without `replicas` even a paused pool starts one runner. From then on the field is the autoscaler's.
+        spec={"replicas": 0, "template": stored_form(template | {"spec": runner})},
+        opts=namespace.child(
+            *after,
+            ignore_changes=["spec.replicas"],
+            custom_timeouts=pulumi.CustomTimeouts(delete=f"{pod.removal_minutes}m"),
+        ),
     )
     autoscaler = k8s.apiextensions.CustomResource(
         f"{name}-autoscaler",

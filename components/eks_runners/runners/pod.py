@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pulumi
 
 from eks_runners.addons.egress import mirrored, outbound
-from eks_runners.addons.kubernetes import env_list, field_env, literal, requests
+from eks_runners.addons.kubernetes import env_list, field_env, literal, node_choice, requests
 from eks_runners.addons.overrides import merge
 from eks_runners.addons.service_account import WebIdentity
 from eks_runners.aws.placement import Placement
@@ -23,6 +23,10 @@ JOB_TEMPLATE = "job-template"
 JOB_TEMPLATE_KEY = "pod.json"
 _JOB_TEMPLATE_FOLDER = "/etc/eks-runners"
 _HOME = "/home/runner"
+_HOSTED_JOB_MINUTES = 360
+# The controller takes exit code 7, a refused runner version, as final: it deletes the scale set from GitHub and never
+# tries again. After any other failure it waits and starts a new pod, which pulls the image afresh.
+_RUN = f"trap '[ $? = 7 ] && exit 77' EXIT; source {_HOME}/run.sh"
 _KEEP_NODE = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
@@ -59,6 +63,8 @@ class RunnerPod:
         """What the runner's hook merges into each job's pod, which would otherwise run as `default`."""
         size = {"cpu": str(self.pool.job.cpu), "memory": str(self.pool.job.memory)}
         asked = {"cpu": "0", "memory": "0"} if capacity.runner_reserves_job(self.pool) else size
+        if not capacity.runner_reserves_job(self.pool):  # The newer hook copies the workspace to the node's disk.
+            asked = asked | {"ephemeral-storage": str(self.pool.disk)}
         job = {"name": "$job", "resources": {"requests": asked, "limits": size}, "env": env_list(self.pool.env)}
         template = merge(self._base(names.JOB_ACCOUNT, job), {"spec": self.node_choice})
         # The community controller deletes a job's pod as soon as its runner's is deleted. The pod's main process
@@ -66,12 +72,16 @@ class RunnerPod:
         return merge(template, self._grace) if self.pool.controller == "community" else template
 
     @property
+    def removal_minutes(self) -> int:
+        """How long Pulumi waits for the pool's runners to go. Giving up ends no job."""
+        minutes = self.pool.max_job_minutes
+        # GitHub kills the deploy workflow after six hours, and a run that failed is easier to resume than a killed one.
+        return minutes + 10 if minutes > _HOSTED_JOB_MINUTES else min(minutes + 10, _HOSTED_JOB_MINUTES - 30)
+
+    @property
     def node_choice(self) -> Json:
         """The part of the pool's `pod` that picks nodes, which job pods and checks must share with the runner."""
-        spec = self.pool.pod.get("spec", {})
-        choice = {key: spec[key] for key in ("nodeSelector", "tolerations") if spec.get(key)}
-        affinity = (spec.get("affinity") or {}).get("nodeAffinity")
-        return choice | ({"affinity": {"nodeAffinity": affinity}} if affinity else {})
+        return node_choice(self.pool.pod.get("spec", {}))
 
     @property
     def work_claim(self) -> Json:
@@ -98,6 +108,8 @@ class RunnerPod:
         if capacity.runner_reserves_job(pool):
             both = capacity.runner_size(pool)
             asked = requests(f"{round(both.cpu * 1000)}m", f"{math.ceil(both.memory / 2**20)}Mi")
+        elif pool.containers == "kubernetes":  # The job's pod asks for the disk.
+            return asked
         return merge(asked, {"requests": {"ephemeral-storage": str(pool.disk)}})
 
     def _with_role(self, container: Json) -> Json:
@@ -135,7 +147,7 @@ class RunnerPod:
 
     @property
     def _scale_set(self) -> Json:
-        return _runner(command=[f"{_HOME}/run.sh"])
+        return _runner(command=["bash", "-c", literal(_RUN), "run.sh"])
 
     @property
     def _dind(self) -> Json:
@@ -189,6 +201,8 @@ class RunnerPod:
     def _kubernetes(self) -> Json:
         variables = {
             "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE": f"{_JOB_TEMPLATE_FOLDER}/{JOB_TEMPLATE_KEY}",
+            # Hooks read no ranges in `no_proxy` and no IPv6 address, so they get the API server by name.
+            "KUBERNETES_SERVICE_HOST": "kubernetes.default.svc",
             # Newer hooks fill a job's pod from this image.
             "ACTIONS_RUNNER_IMAGE": mirrored(self.egress, RUNNER_IMAGES["scale-set"]),
         }

@@ -1,13 +1,13 @@
 """A pool of runners with a namespace, a ServiceAccount and an IAM role of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_runners.addons.egress import publish_ca
-from eks_runners.addons.kubernetes import Namespace
+from eks_runners.addons.kubernetes import Namespace, node_choice
 from eks_runners.addons.service_account import AnnotatedServiceAccount, AnnotatedServiceAccountArgs, WebIdentity
 from eks_runners.addons.storage import StorageClassRef
 from eks_runners.aws.context import AwsContext
@@ -57,7 +57,7 @@ class RunnerPoolArgs:
     egress: Egress = field(default_factory=Egress)
     """The proxy, CA and mirrors."""
     verify: bool = True
-    """Holds `pulumi up` until a pod has got the role and the controller has reached GitHub."""
+    """Holds `pulumi up` until GitHub accepts the credential, a pod has the role and the controller reaches GitHub."""
     doctor: str = DOCTOR
     """The command that a failed check points to."""
     after: Sequence[pulumi.Resource] = ()
@@ -110,10 +110,8 @@ class RunnerPool(pulumi.ComponentResource):
             opts=namespace.child(),
         )
         self.service_accounts = [self._service_account(name, namespace, ref, identity) for ref in accounts]
-        pod_needs = [
-            *(made.service_account for made in self.service_accounts),
-            *publish_ca(name, args.egress, namespace.name, namespace.child()),
-        ]
+        ca = publish_ca(name, args.egress, namespace.name, namespace.child())
+        pod_needs = [*(made.service_account for made in self.service_accounts), *ca]
         pod = RunnerPod(
             pool=pool,
             identity=identity,
@@ -126,9 +124,18 @@ class RunnerPool(pulumi.ComponentResource):
         runner_needs = [*pod_needs, self.network_policy, *controller.ready]
         # Named after the owner: a pool that moves to another still needs the old credential to unregister.
         secret_name = f"github-{names.digest(f'{pool.scope.host}/{pool.scope.owner}', 6)}"
+        verify = args.verify and not pool.paused
+        checks = Checks(name=name, namespace=namespace, placement=placement, egress=args.egress, doctor=args.doctor)
+        self.checks: list[k8s.batch.v1.Job] = []
         if args.credential:
             host = host_entries(pool.scope.host) if pool.controller == "community" else None
-            runner_needs.append(args.credential.publish(name, namespace, secret_name, host))
+            secret = args.credential.publish(name, namespace, secret_name, host)
+            if verify:
+                beside = _beside_controller(checks, args)
+                self.checks.append(
+                    beside.credential("credential", args.credential, secret_name, pool.scope, [secret, *ca])
+                )
+            runner_needs += [secret, *self.checks]  # No listener restarts with a credential that GitHub refuses.
         if pool.containers == "kubernetes":
             runner_needs += [
                 namespace.allow(f"{name}-hook", accounts[0], _HOOK_RULES),
@@ -158,18 +165,10 @@ class RunnerPool(pulumi.ComponentResource):
             )
             registration = pool.scope.url
 
-        self.checks: list[k8s.batch.v1.Job] = []
-        if args.verify and not pool.paused:
-            checks = Checks(
-                name=name,
-                namespace=namespace,
-                placement=placement,
-                node_choice=pod.node_choice,
-                egress=args.egress,
-                doctor=args.doctor,
-            )
+        if verify:
+            checks = replace(checks, node_choice=pod.node_choice)
             version = self._identity_version(args)
-            self.checks = [checks.identity(account, identity, version, pod_needs) for account in accounts]
+            self.checks += [checks.identity(account, identity, version, pod_needs) for account in accounts]
             failure = f"The controller has not reached GitHub for {pool.scope.url}."
             self.checks.append(checks.api("github", reached_github, failure, registration, [self.runners]))
 
@@ -208,6 +207,15 @@ class RunnerPool(pulumi.ComponentResource):
                 lambda arn: web_identity_trust(arn, args.audience, accounts)
             )
         return summary
+
+
+def _beside_controller(checks: Checks, args: RunnerPoolArgs) -> Checks:
+    """For a pod that holds the credential. On the pool's own nodes, a privileged job could read it."""
+    controller = args.controller
+    if isinstance(controller, CommunityControllerRef):
+        return replace(checks, placement=controller.placement, node_choice=controller.node_choice)
+    listener = args.pool.helm_values.get("listenerTemplate") or {}
+    return replace(checks, placement=controller.listeners, node_choice=node_choice(listener.get("spec") or {}))
 
 
 def _job_template(name: str, namespace: Namespace, pod: RunnerPod) -> pulumi.Resource:

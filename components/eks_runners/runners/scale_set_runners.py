@@ -71,7 +71,7 @@ def create_runners(
         namespace=namespace.name,
         values=merge(values, pool.helm_values),
         egress=egress,
-        timeout_seconds=(pool.max_job_minutes + 10) * 60,  # An uninstall waits for running jobs.
+        timeout_seconds=pod.removal_minutes * 60,  # An uninstall waits for running jobs.
         # Old and new would be one scale set to GitHub, and removing the old would unregister both.
         opts=namespace.child(*after, delete_before_replace=True),
     )

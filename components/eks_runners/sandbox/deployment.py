@@ -17,7 +17,7 @@ import yaml
 from eks_runners.errors import UserError
 from eks_runners.sandbox.project_copy import StackCopy, copy_project, seal
 from eks_runners.sandbox.providers.aws import AwsProvider
-from eks_runners.sandbox.providers.base import LARGE_MESSAGES, Ledger, Urn
+from eks_runners.sandbox.providers.base import LARGE_MESSAGES, Ledger, StandIn, Urn
 from eks_runners.sandbox.providers.eks import EksProvider
 from eks_runners.sandbox.providers.kubernetes import KubernetesProvider
 from eks_runners.sandbox.servers import ACCOUNT, Servers
@@ -198,6 +198,10 @@ class Deployment:
         """Any command, in `folder` and `env`, with its output captured."""
         return subprocess.run(command, cwd=self.folder, env=self.env, input="", capture_output=True, text=True)
 
+    def cluster_stand_ins(self) -> list[StandIn]:
+        """What plays Pulumi's `eks` and `kubernetes` plugins. The engine looks on PATH for any that is left out."""
+        return [EksProvider(self.ledger), KubernetesProvider(self.ledger, self.servers, self._charts)]
+
     def _change(self, *arguments: str | Path) -> list[Operation]:
         log = self._scratch / "events.jsonl"
         log.write_text("")
@@ -214,7 +218,7 @@ class Deployment:
         aws = AwsProvider(self.ledger, self.servers, self.env)
         cleanup.callback(aws.close)
         ports = []
-        for provider in (aws, EksProvider(self.ledger), KubernetesProvider(self.ledger, self.servers, self._charts)):
+        for provider in (aws, *self.cluster_stand_ins()):
             # `Construct` holds a thread while the engine calls back for its children.
             server = grpc.server(ThreadPoolExecutor(128), options=LARGE_MESSAGES)
             provider.serve(server)

@@ -49,6 +49,8 @@ class Servers:
     """A whole environment for a child process: AWS clients, `kubectl`, `helm` and `pulumi` reach only the sandbox."""
     kubeconfig: Path
     """An administrator's kubeconfig. Its current context is `sandbox`."""
+    address = "127.0.0.1"
+    """Where the API server listens."""
     endpoint: str
     issuer: str
     """The issuer of the ServiceAccount tokens that the API server mints."""
@@ -163,7 +165,7 @@ class Servers:
             moto, etcd, peer, self._port = (each.getsockname()[1] for each in sockets)
         aws = f"http://127.0.0.1:{moto}"
         self._etcd_url = f"http://127.0.0.1:{etcd}"
-        self.endpoint = f"https://127.0.0.1:{self._port}"
+        self.endpoint = f"https://{self.address}:{self._port}"
         self.env = environment.isolated(os.environ, self.folder, self.programs, aws)
         self.env.update(AWS_REGION=self.region, AWS_DEFAULT_REGION=self.region)
         self.kubeconfig = Path(self.env["KUBECONFIG"])
@@ -190,11 +192,11 @@ class Servers:
         self._empty = int(self._etcd("range", key="AA==")["header"]["revision"])
         self._await("moto", lambda: self._http.get(f"{aws}/moto-api/", timeout=30))
 
-    def _start_kubernetes(self) -> None:
-        api_flags = {
+    def api_server_flags(self) -> dict[str, object]:
+        return {
             "etcd-servers": self._etcd_url,
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": self.address,
+            "advertise-address": self.address,
             "secure-port": self._port,
             "cert-dir": ".",
             "token-auth-file": "tokens.csv",
@@ -210,7 +212,18 @@ class Servers:
             "service-account-key-file": "signing.key",
             "service-account-signing-key-file": "signing.key",
         }
-        self.spawn("kube-apiserver", _command("kube-apiserver", api_flags))
+
+    def controller_manager_flags(self) -> dict[str, object]:
+        return {
+            "kubeconfig": self.kubeconfig,
+            "controllers": "namespace,garbagecollector,serviceaccount,clusterrole-aggregation",
+            "leader-elect": "false",
+            "secure-port": 0,
+            "kube-api-qps": 200,
+        }
+
+    def _start_kubernetes(self) -> None:
+        self.spawn("kube-apiserver", _command("kube-apiserver", self.api_server_flags()))
         for path in ("/readyz", "/api/v1/namespaces/default/services/kubernetes"):
             self._await("kube-apiserver", partial(self.api, "GET", path, timeout=30))
         authority = base64.b64encode((self.folder / "apiserver.crt").read_bytes()).decode()
@@ -223,14 +236,7 @@ class Servers:
             "identity": {"oidc": {"issuer": self.issuer}},
         }
         (self.folder / "cluster.json").write_text(json.dumps(as_eks))
-        manager_flags = {
-            "kubeconfig": self.kubeconfig,
-            "controllers": "namespace,garbagecollector,serviceaccount,clusterrole-aggregation",
-            "leader-elect": "false",
-            "secure-port": 0,
-            "kube-api-qps": 200,
-        }
-        self.spawn("kube-controller-manager", _command("kube-controller-manager", manager_flags))
+        self.spawn("kube-controller-manager", _command("kube-controller-manager", self.controller_manager_flags()))
 
     def _await(self, name: str, probe: Callable[[], requests.Response]) -> None:
         deadline = time.monotonic() + _START_SECONDS

@@ -59,6 +59,10 @@ class GitHub(Loopback):
         """Tokens that the key has already obtained stay valid, as on GitHub."""
         self._keys = [each for each in self._keys if each is not key]
 
+    def expire_tokens(self):
+        """As an hour later: no client gets further without the App's key."""
+        self._installation_tokens.clear()
+
     def queue(self, definition, repository="acme/widgets", files=None):
         if repository not in self.repositories:
             raise ValueError(f"{repository} does not exist; add it to `repositories`")

@@ -42,7 +42,7 @@ class Releases:
         if call.preview:
             return "", {**inputs, "status": UNKNOWN}
         key = namespace, name = inputs["namespace"], inputs["name"]
-        if not call.state and key in self._manifests:
+        if not call.state and self._exists(namespace, name):
             raise Refused(f"cannot re-use the name {name}: a release in {namespace} still has it")
         home = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
         if inputs.get("createNamespace"):
@@ -67,7 +67,7 @@ class Releases:
         return f"{namespace}/{name}", {**inputs, "status": {**status, "status": "deployed"}}
 
     def read(self, call: Call, identifier: str) -> Json | None:
-        return call.state if tuple(identifier.split("/")) in self._manifests else None
+        return call.state if self._exists(*identifier.split("/")) else None
 
     def delete(self, call: Call) -> None:
         self._uninstall(call.state["namespace"], call.state["name"])
@@ -75,6 +75,12 @@ class Releases:
             self._objects.delete(crd)
         if (chart := call.state["status"]["chart"]).endswith("-crd"):
             self._objects.undefine(chart.removesuffix("-crd"))
+
+    def _exists(self, namespace: str, name: str) -> bool:
+        """Where Helm installed the release, Helm knows best: somebody may have uninstalled it."""
+        if self._manifests.get((namespace, name)) is None:
+            return (namespace, name) in self._manifests
+        return name in self._helm(namespace, "list", "--all", "--short").split()
 
     def _install(self, call: Call, chart: Path, values: list[Json]) -> None:
         key = namespace, name = call.inputs["namespace"], call.inputs["name"]
@@ -96,11 +102,12 @@ class Releases:
             raise
 
     def _uninstall(self, namespace: str, name: str) -> None:
-        if (manifest := self._manifests.pop((namespace, name), None)) is not None:
+        if (manifest := self._manifests.get((namespace, name))) is not None:
             for item in manifest:
                 if item["metadata"].get("finalizers"):
                     self._objects.release(item, namespace)
             self._helm(namespace, "uninstall", name, "--no-hooks")
+        self._manifests.pop((namespace, name), None)
 
     def _install_crds(self, chart: str, version: str, inputs: Json) -> None:
         """Install the CRDs that the whole chart would, as far as the folder has them."""

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from pulumi.runtime.proto import provider_pb2
 
+from eks_runners.runners.stored_form import stored_form
 from eks_runners.sandbox import chart_folder
 from eks_runners.sandbox.providers import wire
 from eks_runners.sandbox.providers.base import Call, Component, Ledger, Level, Refused, StandIn, diff_response
@@ -104,7 +105,9 @@ class KubernetesProvider(StandIn):
         fields = _IMMUTABLE.get(kind, [])
         if call.config.get(f"enable{kind}Mutable") in (True, "true") and not call.inputs.get("immutable"):
             fields = [field for field in fields if field == "type"]
-        paths = [".".join(path) + "." for path in wire.differences(call.old_inputs, call.inputs)]
+        # It compares the inputs with the object as it was stored, which here is after ARC's mutating webhook.
+        stored = stored_form(call.old_inputs) if kind == "RunnerDeployment" else call.old_inputs
+        paths = [".".join(path) + "." for path in wire.differences(stored, call.inputs)]
 
         def touching(*names: str) -> set[str]:
             hits = (path for path in paths for name in names if path.startswith(f"{name}.") or name.startswith(path))

@@ -1,0 +1,113 @@
+"""Karpenter's real scheduler, on its simulated provider, with our NodePools and our runners' pods."""
+
+import json
+import re
+
+import pytest
+
+from eks_runners.settings.values import Quantity
+from tests.graphs import BUILD, stack, template
+from tests.live.rig.cluster import eventually
+
+SCALE_SET = BUILD | {"controller": "scale-set"}
+POOLS = {
+    "small": SCALE_SET | {"max": 9},
+    "large": SCALE_SET | {"max": 3, "cpu": 14, "memory": "50Gi", "arch": "arm64", "containers": "kubernetes"},
+    "chosen": SCALE_SET | {"max": 2, "instanceTypes": ["m6i.xlarge"], "capacity": "spot", "containers": "none"},
+}
+KWOK = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "simulated"}
+
+
+def instance_types(cluster, disk):
+    """EC2's sizes, as moto has them, in the simulated provider's format. A larger type costs more."""
+    for described in cluster.aws("ec2").describe_instance_types()["InstanceTypes"]:
+        if not (family := re.fullmatch(r"([cmrt])([4-6])[gi]?\.\d*x?large", described["InstanceType"])):
+            continue
+        cores, mebibytes = described["VCpuInfo"]["DefaultVCpus"], described["MemoryInfo"]["SizeInMiB"]
+        offerings = []
+        for capacity, share in (("on-demand", 1), ("spot", 0.4)):
+            labels = {
+                "karpenter.k8s.aws/instance-category": family[1],
+                "karpenter.k8s.aws/instance-generation": family[2],
+                "karpenter.sh/capacity-type": capacity,
+                "topology.kubernetes.io/zone": "eu-west-1a",
+            }
+            requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in labels.items()]
+            offerings.append({"Price": share * (cores + mebibytes / 8192), "Requirements": requirements})
+        yield {
+            "name": described["InstanceType"],
+            "architecture": "arm64" if "arm64" in described["ProcessorInfo"]["SupportedArchitectures"] else "amd64",
+            "operatingSystems": ["linux"],
+            # Karpenter's AWS provider takes 7.5% off the memory for the hypervisor.
+            "resources": {"cpu": str(cores), "memory": f"{int(mebibytes * 0.925)}Mi", "ephemeral-storage": disk},
+            "offerings": offerings,
+        }
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return stack(pools=POOLS)
+
+
+@pytest.fixture(scope="module")
+def types(programs, cluster, graph):
+    """Starts Karpenter with the stack's NodePools. Returns the instance types by name."""
+    (size,) = {each.inputs["spec"]["blockDeviceMappings"][0]["ebs"]["volumeSize"] for each in graph.all("EC2NodeClass")}
+    offered = list(instance_types(cluster, str(int(Quantity(size).amount * 0.9))))  # The kubelet keeps a tenth free.
+    (cluster.folder / "types.json").write_text(json.dumps(offered))
+    chart = programs / "charts/karpenter" / graph.one("Release", "karpenter-release").inputs["version"]
+    for folder in (chart / "crds", programs / "karpenter-kwok"):
+        cluster.kubectl("create", "--filename", str(folder))
+    eventually(lambda: cluster.api("GET", f"/apis/{KWOK['group']}/v1alpha1").ok, "the CRDs")
+    node_class = {"apiVersion": f"{KWOK['group']}/v1alpha1", "kind": KWOK["kind"], "metadata": {"name": KWOK["name"]}}
+    cluster.kubectl("create", "--filename=-", stdin=node_class)
+    for node_pool in graph.all("NodePool"):
+        simulated = json.loads(json.dumps(node_pool.inputs))
+        simulated["spec"]["template"]["spec"]["nodeClassRef"] = KWOK
+        cluster.kubectl("create", "--filename=-", stdin=simulated)
+    flags = ("--instance-types-file-path=types.json", "--disable-leader-election")
+    cluster.spawn("karpenter", [programs / "karpenter-kwok/controller", *flags])
+    return {each["name"]: each for each in offered}
+
+
+def start_runners(cluster, graph, pool, count, **requests):
+    pod = json.loads(json.dumps(template(graph, pool)))
+    pod["spec"]["containers"][0]["resources"]["requests"].update(requests)
+    del pod["spec"]["serviceAccountName"]
+    pod["spec"]["volumes"] = [{"name": volume["name"], "emptyDir": {}} for volume in pod["spec"]["volumes"]]
+    pod["metadata"] |= {"generateName": f"{pool}-", "labels": {"pool": pool}}
+    for _ in range(count):
+        cluster.api("POST", "/api/v1/namespaces/default/pods", json=pod).raise_for_status()
+
+
+def hosts(cluster, types, pool):
+    """The node of each of the pool's pods, or None while one has no node. It plays the nodes' kubelets too."""
+    nodes = {node["metadata"]["name"]: node for node in cluster.items("nodes")}
+    for name, node in nodes.items():
+        capacity = types[node["metadata"]["labels"]["node.kubernetes.io/instance-type"]]["resources"]
+        status = {"capacity": capacity, "conditions": [{"type": "Ready", "status": "True"}]}
+        cluster.api("PATCH", f"/api/v1/nodes/{name}/status", "application/merge-patch+json", json={"status": status})
+    pods = [pod for pod in cluster.items("pods") if pod["metadata"]["labels"]["pool"] == pool]
+    found = [nodes.get(pod["spec"].get("nodeName")) for pod in pods]
+    return [node["metadata"] for node in found] if all(found) else None
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_pool_at_its_maximum_fits_on_nodes_of_its_own_within_its_limit(cluster, graph, types, pool):
+    for count in (1, POOLS[pool]["max"] - 1):  # The first runner gets a small node, which the others cannot use.
+        start_runners(cluster, graph, pool, count)
+        nodes = eventually(lambda: hosts(cluster, types, pool), f"nodes for {pool}", 90)
+    labels = list({node["name"]: node["labels"] for node in nodes}.values())
+    assert {each["eks-runners/pool"] for each in labels} == {f"runners-dev-{pool}"}
+    assert {each["kubernetes.io/arch"] for each in labels} == {POOLS[pool].get("arch", "amd64")}
+    assert {each["karpenter.sh/capacity-type"] for each in labels} == {POOLS[pool].get("capacity", "on-demand")}
+    chosen = [each["node.kubernetes.io/instance-type"] for each in labels]
+    assert all(re.match(r"[cmr][56]", name) and name in POOLS[pool].get("instanceTypes", [name]) for name in chosen)
+    limit = graph.one("NodePool", f"{pool}-pool").inputs["spec"]["limits"]["cpu"]
+    assert sum(int(types[name]["resources"]["cpu"]) for name in chosen) <= int(limit)
+
+
+def test_a_pod_beyond_the_pools_limit_gets_no_node(cluster, graph, types):
+    start_runners(cluster, graph, "small", 1, cpu="90")
+    eventually(lambda: "exceed limits" in cluster.kubectl("events"), "Karpenter to refuse", 60)
+    assert not hosts(cluster, types, "small")
