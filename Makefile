@@ -5,13 +5,16 @@ export AWS_EC2_METADATA_DISABLED := true
 # The install compiles nothing, since few of the SDKs' modules are used. So imports must keep what they compile.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: sandbox test lint setup lock
+.PHONY: sandbox test live lint setup lock
 
 sandbox: $(READY)
 	@$(BIN)/eks-runners sandbox dev
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+live: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/live
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,13 +8,19 @@ AWS = "python3 /usr/lib/aws"
 WHO_AM_I = f"{AWS} sts get-caller-identity --query Arn --output text"
 HOLD = 'echo Holding; until curl --silent --fail "$JOB_GATE"; do sleep 1; done'
 """Ends after `job.release()`."""
+_SMALL = {"memory": "512Mi"}  # The node has only the machine's memory to offer.
 CONTROLLERS = ("community", "scale-set")
 
 
 def pools(*modes, controllers=CONTROLLERS, **more):
     """A pool named `<controller>-<mode>` for each."""
-    common = {"scope": "acme/widgets", "aws": {"s3Read": ["acme-fixtures"]}, **more}
-    return {f"{c}-{mode}": {"controller": c, "containers": mode, **common} for c in controllers for mode in modes}
+    common = {"scope": "acme/widgets", "aws": {"s3Read": ["acme-fixtures"]}, **_SMALL, **more}
+    beside = {"dind": {"docker": _SMALL}, "kubernetes": {"job": _SMALL}, "none": {}}
+    return {
+        f"{c}-{mode}": {"controller": c, "containers": mode, **common, **beside[mode]}
+        for c in controllers
+        for mode in modes
+    }
 
 
 def queue(github, pool, *scripts):
