@@ -212,4 +212,5 @@ def test_a_pool_that_moves_to_another_owner_keeps_the_old_secret_for_its_old_run
 
 def test_by_default_a_removal_gives_up_before_github_would_kill_the_deploy_workflow():
     assert runners(with_pool(controller="scale-set")).inputs["timeout"] < 350 * 60
+    assert int(runners(stack()).options["deleteTimeout"].removesuffix("m")) < 350
     assert runners(with_pool(controller="scale-set", maxJobMinutes=720)).inputs["timeout"] > 720 * 60
