@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from eks_runners.cli import build_parser
-from eks_runners.settings.stack_file import parse_stack
+from eks_runners.spec.stack_file import parse_stack
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]

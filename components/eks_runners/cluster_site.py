@@ -13,8 +13,9 @@ from eks_runners.aws.network import Network, NetworkArgs
 from eks_runners.aws.oidc_provider import OidcProvider, OidcProviderArgs
 from eks_runners.aws.placement import Placement
 from eks_runners.iam.trust import STS_AUDIENCE
-from eks_runners.settings import ExistingCluster, Settings, capacity
-from eks_runners.settings.resolve import installed_charts
+from eks_runners.settings import ExistingCluster, Settings
+from eks_runners.spec import capacity
+from eks_runners.spec.resolve import installed_charts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,8 @@ from pulumi.runtime import config
 
 from eks_runners.errors import UserError
 from eks_runners.runner_platform import RunnerPlatform, RunnerPlatformArgs
-from eks_runners.settings import Settings, read_settings
+from eks_runners.settings import Settings
+from eks_runners.spec.reader import read_settings
 
 
 @contextmanager

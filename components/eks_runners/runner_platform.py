@@ -22,8 +22,9 @@ from eks_runners.runners.community_controller import (
 from eks_runners.runners.credential import read_credentials
 from eks_runners.runners.pool import RunnerPool, RunnerPoolArgs
 from eks_runners.runners.scale_set_controller import ScaleSetController, ScaleSetControllerArgs, ScaleSetControllerRef
-from eks_runners.settings import Pool, Settings, capacity, names
-from eks_runners.settings.resolve import installed_charts
+from eks_runners.settings import Pool, Settings, names
+from eks_runners.spec import capacity
+from eks_runners.spec.resolve import installed_charts
 
 
 @dataclass(frozen=True, kw_only=True)

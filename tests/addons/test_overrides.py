@@ -3,7 +3,7 @@ import copy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eks_runners.addons.overrides import merge
+from eks_runners.k8s.merging import merge
 from tests.graphs import (
     both_controllers,
     container,

@@ -17,7 +17,7 @@ from eks_runners import doctor
 from eks_runners.cli import main
 from eks_runners.doctor import kube
 from eks_runners.doctor.aws import Aws
-from eks_runners.settings.stack_file import open_stack
+from eks_runners.spec.stack_file import open_stack
 from tests.doctor.diagnosis import names, one, run, trouble
 from tests.doctor.loopback import INSTALLATION_TOKEN
 from tests.doctor.world import CLUSTER, ROLE_ARN, arn

@@ -14,7 +14,7 @@ import pytest
 from eks_runners import UserError
 from eks_runners.iam.evaluate import Request, evaluate
 from eks_runners.sandbox.deployment import Deployment
-from eks_runners.settings.stack_file import find_project
+from eks_runners.spec.stack_file import find_project
 from eks_runners.testing import run_program
 from tests.graphs import MODES, stack
 from tests.workflows.steps import WORKFLOWS

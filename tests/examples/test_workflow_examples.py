@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from eks_runners.review import violations
-from eks_runners.settings.stack_file import open_stack
+from eks_runners.spec.stack_file import open_stack
 from eks_runners.testing import run_stack
 from tests.graphs import container, env, mounts, template
 

@@ -90,6 +90,6 @@ def test_exit_code_7_would_switch_a_scale_set_off_and_doctor_has_the_cure(stack,
     eventually(lambda: not github.scale_sets, "the controller to delete the scale set")
     new_runner_release()
     (found,) = [check for check in stack.doctor() if (check["id"], check["status"]) == ("runners.outdated", "fail")]
-    done = stack.run("bash", "-ec", found["cure"].replace("pulumi up", "pulumi up --yes --skip-preview"))
+    done = stack.run("bash", "-ec", found["fix"].replace("pulumi up", "pulumi up --yes --skip-preview"))
     assert done.returncode == 0, done.stdout + done.stderr
     passed(job)

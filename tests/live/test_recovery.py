@@ -51,7 +51,7 @@ def test_the_way_back_from_a_killed_up(stack, github, registry, monkeypatch):
                 kill_with_its_plugins(up.pid)
 
     stack.pulumi("cancel", "--yes")
-    cures = [check["cure"] for check in stack.doctor() if check["id"] == "runners.helm" and check["status"] != "ok"]
+    cures = [check["fix"] for check in stack.doctor() if check["id"] == "runners.helm" and check["status"] != "ok"]
     stack.run("bash", "-ec", "\n".join(cures)).check_returncode()
     stack.servers.kubectl("delete", "jobs", "--all-namespaces", "--field-selector=status.successful=0")
     stack.pulumi("refresh", "--clear-pending-creates", "--yes", "--skip-preview")

@@ -13,7 +13,7 @@ from eks_runners.cli import main
 from eks_runners.sandbox import chart_folder, rehearsal
 from eks_runners.sandbox.deployment import Deployment, PulumiError
 from eks_runners.sandbox.providers.base import Level
-from eks_runners.settings.stack_file import parse_stack
+from eks_runners.spec.stack_file import parse_stack
 
 DEV = Path(__file__).parents[2] / "stacks" / "Pulumi.dev.yaml"
 AUTOSCALER = """

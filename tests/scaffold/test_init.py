@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from eks_runners.cli import main
-from eks_runners.settings.stack_file import open_stack
+from eks_runners.spec.stack_file import open_stack
 
 ROOT = Path(__file__).parents[2]
 URL = "git+https://git.example.com/acme/eks-runners@v1"

@@ -19,7 +19,7 @@ def paths():
         for key, field in properties.items():
             field = {**field.get("anyOf", [{}])[0], **field}
             yield prefix + key, field, key in required
-            inner, step = (field["additionalProperties"], ".<name>.") if key == "pools" else (field, ".")
+            inner, step = (field["additionalProperties"], ".<name>.") if key in ("pools", "sizes") else (field, ".")
             if (model := inner.get("$ref", "").rpartition("/")[2]) and model not in seen:
                 seen.add(model)
                 found = schema["$defs"][model]

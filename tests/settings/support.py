@@ -2,7 +2,8 @@
 
 import pytest
 
-from eks_runners.settings import SettingsError, config_from, read_settings
+from eks_runners.settings import SettingsError
+from eks_runners.spec.reader import config_from, read_settings
 
 APP = {"appId": 123456, "installationId": 12345678}
 ROLE = "arn:aws:iam::111122223333:role/deploy"

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from eks_runners.sandbox import environment, programs
-from eks_runners.settings import read_settings, throwaway
-from eks_runners.settings.stack_file import Document, find_project, parse_stack
+from eks_runners.settings import throwaway
+from eks_runners.spec.reader import read_settings
+from eks_runners.spec.stack_file import Document, find_project, parse_stack
 
 PROJECT = """\
 name: team

@@ -7,8 +7,9 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from eks_runners.settings import SettingsError, config_from, names, read_private_key, read_settings, read_token
-from eks_runners.settings.stack_file import parse_stack
+from eks_runners.settings import SettingsError, names, read_private_key, read_token
+from eks_runners.spec.reader import config_from, read_settings
+from eks_runners.spec.stack_file import parse_stack
 from tests.settings.reference import paths
 from tests.settings.support import APP, ROLE, read, stack
 

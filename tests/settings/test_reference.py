@@ -10,7 +10,7 @@ import yaml
 
 from eks_runners.cli import main
 from eks_runners.settings import limits
-from eks_runners.settings.stack_file import parse_stack
+from eks_runners.spec.stack_file import parse_stack
 from tests.settings.reference import DOCS, ROOT, SCHEMA, generated
 
 STACKS = sorted(ROOT.glob("stacks/Pulumi.*.yaml"))

@@ -4,8 +4,9 @@ import pytest
 import yaml
 
 from eks_runners import charts
-from eks_runners.settings import Grants, Pool, check_pool
-from eks_runners.settings.rules import pod as pod_rules
+from eks_runners.settings import Grants, Pool
+from eks_runners.spec.rules import check_pool
+from eks_runners.spec.rules import pod as pod_rules
 from tests.settings.support import APP, ROLE, assert_only, read, refusals, stack
 
 SET = {"controller": "scale-set"}

@@ -7,7 +7,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from eks_runners.settings import SettingsError, config_from, read_private_key, read_settings, read_token, throwaway
+from eks_runners.settings import SettingsError, read_private_key, read_token, throwaway
+from eks_runners.spec.reader import config_from, read_settings
 from tests.settings.support import APP, assert_only, refusals, stack
 
 RSA = rsa.generate_private_key(65537, 2048)

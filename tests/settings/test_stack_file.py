@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from eks_runners.cli import main
-from eks_runners.settings import SettingsError, limits, read_settings
-from eks_runners.settings.stack_file import find_project, open_stack, parse_stack
+from eks_runners.settings import SettingsError, limits
+from eks_runners.spec.reader import read_settings
+from eks_runners.spec.stack_file import find_project, open_stack, parse_stack
 from eks_runners.testing import run_stack
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -8,7 +8,7 @@ from eks_runners import charts
 from eks_runners.addons.egress import mirrored
 from eks_runners.addons.helm import ChartArgs, install
 from eks_runners.addons.kubernetes import Namespace, requests
-from eks_runners.addons.overrides import merge
+from eks_runners.k8s.merging import merge
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,8 @@ from eks_runners.aws.context import AwsContext
 from eks_runners.aws.node_group import ROOT_DEVICE
 from eks_runners.aws.placement import Placement
 from eks_runners.iam.documents import Json
-from eks_runners.settings import Pool, capacity, names
+from eks_runners.settings import Pool, names
+from eks_runners.spec import capacity
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,13 +10,13 @@ from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install
 from eks_runners.addons.interruption_queue import create_interruption_queue
 from eks_runners.addons.kubernetes import env_list, requests
-from eks_runners.addons.overrides import merge
 from eks_runners.aws.cluster import Cluster
 from eks_runners.aws.context import AwsContext
 from eks_runners.aws.irsa_role import IrsaRole, IrsaRoleArgs
 from eks_runners.aws.role import create_node_role
 from eks_runners.iam.karpenter import controller_policy
 from eks_runners.iam.trust import ServiceAccountRef
+from eks_runners.k8s.merging import merge
 from eks_runners.settings import names
 
 _ACCOUNT = ServiceAccountRef("kube-system", "karpenter")

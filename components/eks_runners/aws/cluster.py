@@ -18,7 +18,8 @@ from eks_runners.aws.oidc_provider import OidcProvider, OidcProviderArgs
 from eks_runners.aws.role import create_node_role, create_role
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import ServiceAccountRef, service_trust
-from eks_runners.settings import ClusterSettings, capacity, names
+from eks_runners.settings import ClusterSettings, names
+from eks_runners.spec import capacity
 
 _CREATED_BY = "EKS control plane. The cluster was created by "
 

@@ -11,7 +11,7 @@ import pulumi_aws as aws
 
 from eks_runners.aws.kubeconfig import EksEndpoint
 from eks_runners.errors import UserError
-from eks_runners.settings.rules.network import RESERVED_ADDRESSES, ZONES_WITHOUT_EKS
+from eks_runners.spec.rules.network import RESERVED_ADDRESSES, ZONES_WITHOUT_EKS
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ import pulumi_aws as aws
 
 from eks_runners.aws.context import AwsContext
 from eks_runners.errors import UserError
-from eks_runners.settings.rules.network import ZONES_WITHOUT_EKS
+from eks_runners.spec.rules.network import ZONES_WITHOUT_EKS
 
 _MAX_ZONES = 4
 _PREFIXED_IN_CHINA = ("ec2", "ecr.api", "ecr.dkr", "eks", "monitoring", "s3", "sqs", "sts")

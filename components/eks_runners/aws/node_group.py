@@ -8,7 +8,8 @@ import pulumi_aws as aws
 
 from eks_runners.aws.context import AwsContext
 from eks_runners.aws.placement import Placement
-from eks_runners.settings import capacity, names
+from eks_runners.settings import names
+from eks_runners.spec import instances
 
 ROOT_DEVICE = "/dev/xvda"
 _AMI_TYPES = {"amd64": "AL2023_x86_64_STANDARD", "arm64": "AL2023_ARM_64_STANDARD"}
@@ -86,7 +87,7 @@ class NodeGroup(pulumi.ComponentResource):
             version=home.version,
             node_role_arn=home.role_arn,
             subnet_ids=home.subnet_ids,
-            ami_type=_AMI_TYPES[capacity.instance_arch(args.instance_types[0])],
+            ami_type=_AMI_TYPES[instances.instance_arch(args.instance_types[0])],
             instance_types=args.instance_types,
             capacity_type="SPOT" if args.spot else "ON_DEMAND",
             scaling_config={"min_size": args.count, "desired_size": args.count, "max_size": args.count},

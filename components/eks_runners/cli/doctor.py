@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     if args.stack:
         if args.cluster or args.region:
             raise UsageError("A stack names its own cluster and region: leave out --cluster and --region.")
-        from eks_runners.settings.stack_file import open_stack
+        from eks_runners.spec.stack_file import open_stack
 
         settings = open_stack(args.stack).settings
     with Console(stderr=True).status("Connecting") as status:

@@ -20,7 +20,7 @@ from eks_runners.review.values import counted
 from eks_runners.review.waits import slow_wait
 
 if TYPE_CHECKING:
-    from eks_runners.settings.stack_file import StackFile
+    from eks_runners.spec.stack_file import StackFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from eks_runners.settings.stack_file import open_stack
+    from eks_runners.spec.stack_file import open_stack
 
     gc.set_threshold(500_000)  # The SDKs' classes and the resources all stay alive, so collecting often finds nothing.
     atexit.register(gc.freeze)  # Spares the collection at exit.
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _report(args: argparse.Namespace) -> int:
     from eks_runners.review.history import change_since, file_at
-    from eks_runners.settings.stack_file import open_stack
+    from eks_runners.spec.stack_file import open_stack
 
     title = args.title or f"Plan of {args.stack}"
     try:
@@ -83,7 +83,7 @@ def _declare(stack: "StackFile") -> Graph:
 
 
 def _warn(stack: "StackFile", graph: Graph) -> None:
-    from eks_runners.settings.siblings import sibling_warnings
+    from eks_runners.spec.siblings import sibling_warnings
 
     located = [str(warning) for warning in stack.warnings + sibling_warnings(stack)]
     # The program repeats the settings' warnings, without their lines.

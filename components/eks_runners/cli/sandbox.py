@@ -14,7 +14,7 @@ from eks_runners.errors import UsageError, UserError
 
 if TYPE_CHECKING:
     from eks_runners.sandbox.deployment import Deployment
-    from eks_runners.settings.stack_file import StackFile
+    from eks_runners.spec.stack_file import StackFile
 
 _MEANING = {
     "applied": "created by the real AWS provider in moto, or in a real Kubernetes API server",
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from eks_runners.cli import main
     from eks_runners.sandbox.programs import Unavailable
-    from eks_runners.settings.stack_file import open_stack
+    from eks_runners.spec.stack_file import open_stack
 
     stack = open_stack(args.stack)
     if args.charts and not (args.charts.is_dir() or args.pull_charts):
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _run(args: argparse.Namespace, stack: "StackFile") -> int:
     from eks_runners.sandbox import programs
-    from eks_runners.settings.stack_file import find_project
+    from eks_runners.spec.stack_file import find_project
 
     if reason := programs.unsupported():
         raise programs.Unavailable(reason)

@@ -9,8 +9,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from eks_runners.settings.siblings import sibling_warnings
-    from eks_runners.settings.stack_file import open_stack
+    from eks_runners.spec.siblings import sibling_warnings
+    from eks_runners.spec.stack_file import open_stack
 
     file = open_stack(args.stack)
     for warning in file.warnings + sibling_warnings(file):

@@ -12,8 +12,8 @@ from eks_runners.review.comparison import compare
 from eks_runners.review.markdown import code
 from eks_runners.review.values import RELEASE, at, is_inside
 from eks_runners.settings import GitHub, names
-from eks_runners.settings.reader import NAMESPACE
-from eks_runners.settings.stack_file import StackFile, parse_stack
+from eks_runners.settings.model import NAMESPACE
+from eks_runners.spec.stack_file import StackFile, parse_stack
 
 
 def file_at(path: Path, ref: str) -> bytes | None:

@@ -11,11 +11,11 @@ import pulumi_kubernetes as k8s
 
 from eks_runners.addons.egress import CA_FILE, Outbound, mirrored, outbound
 from eks_runners.addons.kubernetes import Namespace, env_list, literal, requests
-from eks_runners.addons.overrides import merge
 from eks_runners.addons.service_account import WebIdentity
 from eks_runners.aws.placement import Placement
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import ServiceAccountRef
+from eks_runners.k8s.merging import merge
 from eks_runners.runners.credential import GitHubCredential
 from eks_runners.settings import Egress, Scope
 

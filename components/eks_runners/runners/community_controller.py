@@ -10,11 +10,11 @@ from eks_runners.addons.cert_manager import CertManager
 from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install, install_crds
 from eks_runners.addons.kubernetes import Namespace, node_choice, requests
-from eks_runners.addons.overrides import merge
 from eks_runners.aws.placement import Placement
 from eks_runners.aws.webhook_rule import WEBHOOK_PORT, WebhookRule
 from eks_runners.errors import UserError
 from eks_runners.iam.documents import Json
+from eks_runners.k8s.merging import merge
 from eks_runners.runners.checks import DOCTOR, ApiQuestion, Checks
 from eks_runners.runners.credential import DIGEST_ANNOTATION, GitHubCredential
 from eks_runners.settings import Scope, names

@@ -8,10 +8,10 @@ import pulumi_kubernetes as k8s
 
 from eks_runners.addons.kubernetes import Namespace
 from eks_runners.iam.documents import Json
+from eks_runners.k8s.stored_form import stored_form
 from eks_runners.runners.checks import ApiQuestion
 from eks_runners.runners.community_controller import GROUP
 from eks_runners.runners.pod import RunnerPod
-from eks_runners.runners.stored_form import stored_form
 from eks_runners.settings import Pool, WorkingHours, names
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")

@@ -11,7 +11,7 @@ from eks_runners.addons.kubernetes import Namespace
 from eks_runners.aws.existing import read_secret
 from eks_runners.errors import UserError
 from eks_runners.settings import GitHub, Settings, names, read_private_key, read_token
-from eks_runners.settings.resolve import credentials
+from eks_runners.spec.resolve import credentials
 
 DIGEST_ANNOTATION = "eks-runners/credential"
 """Controllers and listeners read the credential once. A new digest in their pod template restarts them."""

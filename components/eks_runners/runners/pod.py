@@ -7,11 +7,12 @@ import pulumi
 
 from eks_runners.addons.egress import mirrored, outbound
 from eks_runners.addons.kubernetes import env_list, field_env, literal, node_choice, requests
-from eks_runners.addons.overrides import merge
 from eks_runners.addons.service_account import WebIdentity
 from eks_runners.aws.placement import Placement
 from eks_runners.iam.documents import Json
-from eks_runners.settings import Egress, Pool, capacity, names
+from eks_runners.k8s.merging import merge
+from eks_runners.settings import Egress, Pool, names
+from eks_runners.spec import capacity
 
 # The runner images float: GitHub refuses a runner about 30 days after a newer one is released.
 RUNNER_IMAGES = {

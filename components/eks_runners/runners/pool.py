@@ -21,7 +21,8 @@ from eks_runners.runners.credential import GitHubCredential
 from eks_runners.runners.pod import JOB_TEMPLATE, JOB_TEMPLATE_KEY, RunnerPod
 from eks_runners.runners.pool_role import create_pool_role
 from eks_runners.runners.scale_set_controller import ScaleSetControllerRef
-from eks_runners.settings import Egress, Pool, Problem, SettingsError, check_pool, names
+from eks_runners.settings import Egress, Pool, Problem, SettingsError, names
+from eks_runners.spec.rules import check_pool
 
 _HOOK_RULES = [
     {"apiGroups": [""], "resources": ["pods", "secrets"], "verbs": ["get", "list", "create", "delete"]},

@@ -10,8 +10,8 @@ from eks_runners import charts
 from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install, install_crds
 from eks_runners.addons.kubernetes import Namespace, requests
-from eks_runners.addons.overrides import merge
 from eks_runners.aws.placement import Placement
+from eks_runners.k8s.merging import merge
 
 _IMAGE = "ghcr.io/actions/gha-runner-scale-set-controller"
 

@@ -9,8 +9,8 @@ from eks_runners import charts
 from eks_runners.addons.egress import CA_CONFIG_MAP, CA_KEY, no_proxy
 from eks_runners.addons.helm import install
 from eks_runners.addons.kubernetes import Namespace, requests
-from eks_runners.addons.overrides import merge
 from eks_runners.iam.documents import Json
+from eks_runners.k8s.merging import merge
 from eks_runners.runners.checks import ApiQuestion
 from eks_runners.runners.credential import DIGEST_ANNOTATION, GitHubCredential
 from eks_runners.runners.pod import RunnerPod

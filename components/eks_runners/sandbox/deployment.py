@@ -23,7 +23,7 @@ from eks_runners.sandbox.providers.kubernetes import KubernetesProvider
 from eks_runners.sandbox.servers import ACCOUNT, Servers
 from eks_runners.settings import Settings
 from eks_runners.settings.problems import SettingsError
-from eks_runners.settings.stack_file import Project, parse_stack
+from eks_runners.spec.stack_file import Project, parse_stack
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import yaml
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from eks_runners.sandbox.environment import PASSPHRASE
-from eks_runners.settings.stack_file import Project
+from eks_runners.spec.stack_file import Project
 
 _STANDARD_PROGRAM = "import eks_runners\n\neks_runners.deploy()\n"
 _LEFT_OUT = shutil.ignore_patterns(".*", "__pycache__", "node_modules", "Pulumi.yml", "Pulumi.*.yaml", "Pulumi.*.yml")

@@ -12,7 +12,7 @@ from eks_runners.sandbox.deployment import Deployment
 from eks_runners.sandbox.providers.base import Urn
 from eks_runners.settings import Settings
 from eks_runners.settings.pem import throwaway
-from eks_runners.settings.resolve import credentials
+from eks_runners.spec.resolve import credentials
 
 
 def store_credentials(stack: Deployment) -> None:

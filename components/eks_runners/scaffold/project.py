@@ -11,8 +11,9 @@ import yaml
 
 from eks_runners.errors import UsageError, UserError
 from eks_runners.scaffold.origin import Origin
-from eks_runners.settings import SettingsError, config_from, read_settings
+from eks_runners.settings import SettingsError
 from eks_runners.settings.github_values import read_scope
+from eks_runners.spec.reader import config_from, read_settings
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _SCHEMA = Path(__file__).parents[1] / "settings" / "stack.schema.json"

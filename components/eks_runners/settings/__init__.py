@@ -1,4 +1,6 @@
-"""The typed model of a stack's settings and its one reader. Imports no SDK."""
+"""The typed model of a stack's settings, and how each value is read. It decides nothing, and imports no SDK."""
+
+import importlib
 
 from eks_runners.settings.aws_values import read_issuer
 from eks_runners.settings.github_values import Scope
@@ -26,8 +28,6 @@ from eks_runners.settings.model import (
 )
 from eks_runners.settings.pem import read_private_key, read_token, throwaway
 from eks_runners.settings.problems import Problem, SettingsError
-from eks_runners.settings.reader import config_from, read_settings
-from eks_runners.settings.rules import check_pool
 from eks_runners.settings.values import Quantity
 
 __all__ = [
@@ -55,11 +55,16 @@ __all__ = [
     "SettingsError",
     "Versions",
     "WorkingHours",
-    "check_pool",
-    "config_from",
     "read_issuer",
     "read_private_key",
-    "read_settings",
     "read_token",
     "throwaway",
 ]
+_MOVED = {"check_pool": "rules", "config_from": "reader", "read_settings": "reader"}
+
+
+def __getattr__(name: str) -> object:
+    """Programs written against 0.1.0 import these three from here."""
+    if name not in _MOVED:
+        raise AttributeError(name)
+    return getattr(importlib.import_module(f"eks_runners.spec.{_MOVED[name]}"), name)

@@ -14,12 +14,18 @@ from eks_runners.settings.pem import read_certificates
 from eks_runners.settings.readers import Flag, FreeForm, Listed, Read, Text, choice, flag, mapping, matching, url, whole
 from eks_runners.settings.values import Bytes, Cpu, Image, ObjectName, Quantity, chart_version
 
+NAMESPACE = "eks-runners:"
 MAX_RUNNERS = 10_000
 _DAYS = {day[:3]: day for day in ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")}
 Day = Annotated[
     Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], choice(*_DAYS, **{day: key for key, day in _DAYS.items()})
 ]
 Runners = Annotated[int, whole(0, MAX_RUNNERS)]
+Labels = Annotated[tuple[hub.Label, ...], Listed(same=str.lower)]
+Arch = Annotated[Literal["amd64", "arm64"], choice("amd64", "arm64", x64="amd64", x86_64="amd64", aarch64="arm64")]
+Capacity = Annotated[Literal["on-demand", "spot"], choice("on-demand", "spot")]
+InstanceTypes = Annotated[tuple[amazon.InstanceType, ...], Listed()]
+NodeCount = Annotated[int, whole(1, 450)]
 
 
 class GitHub(Model):
@@ -106,6 +112,41 @@ class WorkingHours(Model):
     """The offset of `hours`. The controller knows no time zones, so the hours do not follow daylight saving."""
 
 
+class RunnerSize(Model):
+    """Another label of a pool, with the pool's role. What it leaves out is as on the pool, unless it says otherwise."""
+
+    cpu: Cpu | None = None
+    """Cores for each runner."""
+    memory: Bytes | None = None
+    """Memory for each runner."""
+    disk: Bytes | None = None
+    """Disk for each runner's workspace."""
+    job: JobSize | None = None
+    """Keys of the pool's `job`."""
+    docker: Docker | None = None
+    """Keys of the pool's `docker`."""
+    arch: Arch | None = None
+    """The nodes' processor architecture."""
+    capacity: Capacity | None = None
+    """How nodes are bought."""
+    instance_types: InstanceTypes | None = None
+    """The EC2 types that nodes may have."""
+    node_count: NodeCount | None = None
+    """The size of its own managed node group. Default: enough for `max` runners."""
+    node_selector: values.NodeLabels | None = None
+    """Chooses among an existing cluster's own nodes, in place of the pool's selector."""
+    min: Runners = 0
+    """Runners kept ready when no job is waiting. The pool's `min` does not apply."""
+    max: Runners | None = None
+    """The most runners of this size at once."""
+    paused: Flag = False
+    """Takes no new jobs. Pausing the pool pauses every size."""
+    working_hours: WorkingHours | None = None
+    """As the pool's `workingHours`, which do not apply."""
+    labels: Labels = ()
+    """More labels that this size answers to. The pool's `labels` do not apply."""
+
+
 class Pool(Model):
     """Runners that share a scope, a `runs-on` label and an IAM role."""
 
@@ -129,7 +170,7 @@ class Pool(Model):
     """Takes no new jobs."""
     runs_on: hub.Label | None = None
     """The label that workflows ask for. Default: `<stack>-<pool>`."""
-    labels: Annotated[tuple[hub.Label, ...], Listed(same=str.lower)] = ()
+    labels: Labels = ()
     """More labels that the runners answer to."""
     group: hub.Group | None = None
     """An existing runner group of the organization or enterprise. It decides which repositories may use the pool."""
@@ -159,18 +200,20 @@ class Pool(Model):
     """The id of the image's runner user. Default: 1001, or 1000 for the community Ubuntu 20.04 images."""
     env: values.Variables = Field(default_factory=dict)
     """Environment variables of the runner and of kubernetes-mode job pods. Every job can read them."""
-    arch: Annotated[
-        Literal["amd64", "arm64"], choice("amd64", "arm64", x64="amd64", x86_64="amd64", aarch64="arm64")
-    ] = "amd64"
+    arch: Arch = "amd64"
     """The nodes' processor architecture."""
-    capacity: Annotated[Literal["on-demand", "spot"], choice("on-demand", "spot")] = "on-demand"
+    capacity: Capacity = "on-demand"
     """How nodes are bought. Under Karpenter, spot falls back to on-demand."""
-    instance_types: Annotated[tuple[amazon.InstanceType, ...], Listed()] = ()
+    instance_types: InstanceTypes = ()
     """The EC2 types that nodes may have. Default: chosen to hold a runner."""
-    node_count: Annotated[int, whole(1, 450)] | None = None
+    node_count: NodeCount | None = None
     """The size of the pool's managed node group. Default: enough for `max` runners."""
     node_selector: values.NodeLabels = Field(default_factory=dict)
     """Chooses among an existing cluster's own nodes."""
+    sizes: Annotated[dict[str, RunnerSize], BeforeValidator(mapping)] = Field(default_factory=dict)
+    """More labels by name, each `<runsOn>-<name>`, that share the pool's role, namespace and credential."""
+    tags: Annotated[dict[str, str], amazon.TAGS] = Field(default_factory=dict)
+    """Tags for the pool's role, instances and volumes. They are merged over the stack's."""
     pod: FreeForm = Field(default_factory=dict)
     """Merged over the runner's pod template (`metadata`, `spec`)."""
     helm_values: FreeForm = Field(default_factory=dict)

@@ -10,8 +10,7 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema
 
 from eks_runners.settings import model as model_module
-from eks_runners.settings.model import DERIVED, Settings
-from eks_runners.settings.reader import NAMESPACE
+from eks_runners.settings.model import DERIVED, NAMESPACE, Settings
 from eks_runners.settings.values import DNS_LABEL
 
 _SECRET = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}

@@ -16,8 +16,8 @@ from pulumi.runtime import settings as runtime
 import eks_runners
 from eks_runners.errors import UserError
 from eks_runners.graph import SECRET, UNKNOWN, Graph, Resource
-from eks_runners.settings import config_from
-from eks_runners.settings.stack_file import StackFile, open_stack
+from eks_runners.spec.reader import config_from
+from eks_runners.spec.stack_file import StackFile, open_stack
 from eks_runners.testing.cloud import FakeCloud
 from eks_runners.testing.monitor import Recorder
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import STS_AUDIENCE
-from eks_runners.settings import Settings, SettingsError, names, read_settings, throwaway
-from eks_runners.settings.resolve import credentials
+from eks_runners.settings import Settings, SettingsError, names, throwaway
+from eks_runners.spec.reader import read_settings
+from eks_runners.spec.resolve import credentials
 
 _ID_PREFIXES = {"Vpc": "vpc", "Subnet": "subnet", "SecurityGroup": "sg", "LaunchTemplate": "lt", "RouteTable": "rtb"}
 

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from pulumi.runtime.proto import provider_pb2
 
-from eks_runners.runners.stored_form import stored_form
+from eks_runners.k8s.stored_form import stored_form
 from eks_runners.sandbox import chart_folder
 from eks_runners.sandbox.providers import wire
 from eks_runners.sandbox.providers.base import Call, Component, Ledger, Level, Refused, StandIn, diff_response

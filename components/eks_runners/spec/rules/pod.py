@@ -8,7 +8,7 @@ from typing import Any
 from eks_runners.settings import names
 from eks_runners.settings.model import Pool, Settings
 from eks_runners.settings.problems import KeyPath, Problem, show, unknown_key
-from eks_runners.settings.rules.nodes import node_source
+from eks_runners.spec.rules.nodes import node_source
 
 COMMUNITY_FIELDS = (
     *("affinity", "containers", "dnsConfig", "dnsPolicy", "enableServiceLinks", "hostAliases", "imagePullSecrets"),

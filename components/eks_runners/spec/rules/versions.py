@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from eks_runners import charts
 from eks_runners.settings.model import Pool, Settings
 from eks_runners.settings.problems import KeyPath, Problem, warning
-from eks_runners.settings.resolve import installed_charts
 from eks_runners.settings.values import release
+from eks_runners.spec.resolve import installed_charts
 
 KUBERNETES = {"1.33": "1.5.0", "1.34": "1.6.0", "1.35": "1.9.0", "1.36": "1.13.0"}
 """The versions that the pinned charts support, each with the first Karpenter that does."""

@@ -13,7 +13,7 @@ from eks_runners.settings import names
 from eks_runners.settings.base import Model
 from eks_runners.settings.model import Grants, Pool, Settings
 from eks_runners.settings.problems import KeyPath, Problem, show
-from eks_runners.settings.resolve import credentials
+from eks_runners.spec.resolve import credentials
 
 _GRANTS = ("ecr_pull", "ecr_push", "s3_read", "s3_write", "secrets_read", "assume_roles", "policy_arns", "statements")
 _ANY_ACCOUNT = "0" * 12

@@ -10,15 +10,15 @@ from functools import cached_property
 from pathlib import Path
 
 from eks_runners.errors import UserError
-from eks_runners.settings.model import Settings
+from eks_runners.settings.model import NAMESPACE, Settings
 from eks_runners.settings.pem import throwaway
 from eks_runners.settings.problems import KeyPath, Problem, SettingsError, fold, show, warning
 from eks_runners.settings.project import Project as Project
 from eks_runners.settings.project import find_project as find_project
 from eks_runners.settings.project import read_file, stack_files, stack_name
 from eks_runners.settings.pulumi_yaml import Node, YamlError, load, scalar_text
-from eks_runners.settings.reader import NAMESPACE, read_settings
-from eks_runners.settings.resolve import needed_secrets
+from eks_runners.spec.reader import read_settings
+from eks_runners.spec.resolve import needed_secrets
 
 _TEXT_PARENTS = {"env", "tags", "nodeselector", "labels", "watchrepositories", "ecrpull", "ecrpush", "s3read",
                  "s3write", "secretsread", "statements", "scope", "group", "runson", "context", "name"}  # fmt: skip

@@ -10,7 +10,7 @@ from contextlib import suppress
 from eks_runners.settings.base import UnreadError
 from eks_runners.settings.model import Pool, Settings
 from eks_runners.settings.problems import Problem
-from eks_runners.settings.rules import (
+from eks_runners.spec.rules import (
     chart_values,
     cluster,
     credentials,

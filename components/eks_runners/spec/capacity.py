@@ -1,54 +1,15 @@
 """How much a pool's runners need, and which nodes hold them."""
 
 import math
-import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from eks_runners.settings.model import Pool
+from eks_runners.settings.model import Pool
+from eks_runners.spec.instances import GIB, VCPUS, Size, instance_size
 
-GIB = 2**30
 WARM_ADDRESSES = 2
 """The spare addresses that the CNI holds on each node. Left alone it holds a whole spare interface."""
-_VCPUS = {"large": 2, "xlarge": 4} | {f"{n}xlarge": 4 * n for n in (2, 4, 8, 12, 16)}
-_GIB_PER_VCPU = {"c": 2, "m": 4, "r": 8}
-_BURSTABLE = {"nano": (2, 0.5), "micro": (2, 1), "small": (2, 2), "medium": (2, 4)}
 
 
-@dataclass(frozen=True)
-class Size:
-    cpu: float
-    """Cores."""
-    memory: float
-    """Bytes."""
-
-    def holds(self, pod: "Size") -> int:
-        """How many such pods a node of this size runs, after the hypervisor, the kubelet and the DaemonSets."""
-        cpu = self.cpu * 0.99 - 0.35
-        memory = self.memory * 0.925 - min(0.75 + self.cpu / 4, 8.5) * GIB
-        return max(0, math.floor(min(cpu / pod.cpu, memory / pod.memory)))
-
-
-def instance_arch(instance_type: str) -> str:
-    """Graviton families have a `g` after their generation."""
-    return "arm64" if re.match(r"a1\.|[a-z]+\d+g", instance_type) else "amd64"
-
-
-def instance_size(instance_type: str) -> Size | None:
-    """The size that the type's name implies, or None for a family whose names do not tell."""
-    match = re.fullmatch(r"(t[2-4]|[cmr][4-9])[a-z-]*\.(\w+)", instance_type)
-    if not match:
-        return None
-    kind, size = match[1][0], match[2]
-    if kind == "t" and size in _BURSTABLE:
-        return Size(_BURSTABLE[size][0], _BURSTABLE[size][1] * GIB)
-    multiple = re.fullmatch(r"(\d+)xlarge", size)
-    cpu = 4 * int(multiple[1]) if multiple else {"medium": 1, **_VCPUS}.get(size)
-    return Size(cpu, cpu * _GIB_PER_VCPU.get(kind, 4) * GIB) if cpu else None
-
-
-def runner_size(pool: "Pool") -> Size:
+def runner_size(pool: Pool) -> Size:
     """What one runner takes of a node, with its Docker daemon or its job pod."""
     size = Size(pool.cpu.amount, pool.memory.amount)
     if pool.containers == "none":
@@ -57,7 +18,7 @@ def runner_size(pool: "Pool") -> Size:
     return Size(size.cpu + beside.cpu.amount, size.memory + beside.memory.amount)
 
 
-def runner_reserves_job(pool: "Pool") -> bool:
+def runner_reserves_job(pool: Pool) -> bool:
     """Whether the runner's pod must request its job's size as well.
 
     The hook in GitHub's image binds the job's pod to the runner's node, past the scheduler, so room must be kept.
@@ -66,44 +27,44 @@ def runner_reserves_job(pool: "Pool") -> bool:
     return pool.containers == "kubernetes" and pool.controller == "scale-set"
 
 
-def instance_types(pool: "Pool") -> tuple[str, ...]:
+def instance_types(pool: Pool) -> tuple[str, ...]:
     """The pool's own types, or else the smallest general-purpose ones that hold a runner; none if it is too big."""
     if pool.instance_types:
         return pool.instance_types
     families = ("m6g",) if pool.arch == "arm64" else ("m6i", "m5")
     runner = runner_size(pool)
-    fitting = [size for size, cpu in _VCPUS.items() if Size(cpu, cpu * 4 * GIB).holds(runner)]
+    fitting = [size for size, cpu in VCPUS.items() if Size(cpu, cpu * 4 * GIB).holds(runner)]
     return tuple(f"{family}.{fitting[0]}" for family in families) if fitting else ()
 
 
-def runners_per_node(pool: "Pool") -> int:
+def runners_per_node(pool: Pool) -> int:
     """On the smallest of the pool's types. A type of unknown size counts as holding one."""
     sizes = [instance_size(name) for name in instance_types(pool)]
     return min((size.holds(runner_size(pool)) if size else 1 for size in sizes), default=0)
 
 
-def node_count(pool: "Pool") -> int:
+def node_count(pool: Pool) -> int:
     """The size of the pool's managed node group."""
     return pool.node_count or max(1, math.ceil(pool.max / max(1, runners_per_node(pool))))
 
 
-def volume_gib(pool: "Pool", runners: int) -> int:
+def volume_gib(pool: Pool, runners: int) -> int:
     """A node disk for the system, its images and `runners` workspaces; the kubelet keeps a tenth free."""
     return math.ceil((20 + runners * pool.disk.amount / GIB) / 0.9)
 
 
-def workspaces_per_node(pool: "Pool") -> int:
+def workspaces_per_node(pool: Pool) -> int:
     """How many runners an elastic node's disk is sized for. Karpenter packs no more onto it."""
     return max(1, min(4, int(100 * GIB // pool.disk.amount)))
 
 
-def node_limit(pool: "Pool") -> int:
+def node_limit(pool: Pool) -> int:
     """`max` runners on a node each, and one node that is draining."""
     job_pods_roam = pool.containers == "kubernetes" and not runner_reserves_job(pool)
     return pool.max * (2 if job_pods_roam else 1) + 1
 
 
-def cpu_limit(pool: "Pool") -> int | None:
+def cpu_limit(pool: Pool) -> int | None:
     """The cores of `node_limit` nodes; None where their size is unknown."""
     sizes = [instance_size(name) for name in pool.instance_types]
     if None in sizes:
@@ -114,7 +75,7 @@ def cpu_limit(pool: "Pool") -> int | None:
     return node_limit(pool) * int(max((size.cpu for size in sizes if size), default=cheapest))
 
 
-def system_node_count(instance_type: str, pools: "list[Pool]", charts: set[str]) -> int:
+def system_node_count(instance_type: str, pools: list[Pool], charts: set[str]) -> int:
     """Nodes for the controllers. The CNI's addresses cap a node at 8 pods (medium), 17 (burstable medium) or 29."""
     pods = 2 + sum(3 if chart == "cert_manager" else 1 for chart in charts)  # CoreDNS, and the charts' Deployments.
     pods += 2 * any(pool.containers == "kubernetes" for pool in pools)  # The EBS driver's controller.
@@ -123,7 +84,7 @@ def system_node_count(instance_type: str, pools: "list[Pool]", charts: set[str])
     return math.ceil((pods + 2) / (slots - 4))  # Two spare for rollouts; up to four DaemonSets on each node.
 
 
-def addresses_needed(pools: "list[Pool]") -> int:
+def addresses_needed(pools: list[Pool]) -> int:
     """VPC addresses at full load, with every runner on a node of its own."""
     per_runner = [(1 + WARM_ADDRESSES + 2) + (2 if pool.containers == "kubernetes" else 1) for pool in pools]
     return 24 + sum(2 + pool.max * each for pool, each in zip(pools, per_runner, strict=True))

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from eks_runners.settings import capacity
-from eks_runners.settings.capacity import GIB
 from eks_runners.settings.model import Pool, Settings
 from eks_runners.settings.problems import Problem, warning
+from eks_runners.spec import capacity, instances
+from eks_runners.spec.instances import GIB
 
-_LARGEST_NODE = capacity.Size(192, 1536 * GIB)
+_LARGEST_NODE = instances.Size(192, 1536 * GIB)
 """An r-family 48xlarge, the largest of the families that Karpenter chooses from."""
 _LARGEST_VOLUME_GIB = 59_000
 """What an EC2NodeClass accepts, a little under EBS's own limit."""
@@ -32,10 +32,10 @@ def _needs(pool: Pool) -> str:
 
 def instance_types(name: str, pool: Pool) -> Iterator[Problem]:
     for index, kind in enumerate(pool.instance_types):
-        if (arch := capacity.instance_arch(kind)) != pool.arch:
+        if (arch := instances.instance_arch(kind)) != pool.arch:
             message = f"is {kind}, which is {arch}, but arch is {pool.arch}; change one of them"
             yield Problem(("instanceTypes", index), message)
-        elif (size := capacity.instance_size(kind)) and not size.holds(capacity.runner_size(pool)):
+        elif (size := instances.instance_size(kind)) and not size.holds(capacity.runner_size(pool)):
             message = f"is {kind}, too small for {_needs(pool)} beside the system; choose a larger type or ask for less"
             yield Problem(("instanceTypes", index), message)
 
@@ -73,7 +73,7 @@ def managed_group(settings: Settings, name: str, pool: Pool) -> Iterator[Problem
     if (count := capacity.node_count(pool)) > _NODES_PER_GROUP:
         message = f"needs {count} nodes, and a group's default quota is {_NODES_PER_GROUP}; lower it or use Karpenter"
         yield Problem(("max",), message)
-    if count * each < pool.max and all(map(capacity.instance_size, pool.instance_types)):
+    if count * each < pool.max and all(map(instances.instance_size, pool.instance_types)):
         message = (
             f"holds {count * each} runners, fewer than max ({pool.max}), so the rest would wait; raise it or lower max"
         )
@@ -99,7 +99,7 @@ def whose_nodes(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
 
 def system_nodes(settings: Settings) -> Iterator[Problem]:
     kind = settings.cluster.system_instance_type
-    if (size := capacity.instance_size(kind)) and size.memory < 4 * GIB:
+    if (size := instances.instance_size(kind)) and size.memory < 4 * GIB:
         message = f"is {kind}, too small for the controllers; choose 4 GiB or more, such as t4g.medium"
         yield Problem(("cluster", "systemInstanceType"), message)
 

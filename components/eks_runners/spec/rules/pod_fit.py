@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from eks_runners.settings import capacity
 from eks_runners.settings.model import Pool, Settings
 from eks_runners.settings.problems import Problem
-from eks_runners.settings.rules.nodes import node_source
-from eks_runners.settings.rules.pod import find
 from eks_runners.settings.values import read_bytes, read_cpu
+from eks_runners.spec import capacity, instances
+from eks_runners.spec.rules.nodes import node_source
+from eks_runners.spec.rules.pod import find
 
 _NODE_LABELS = re.compile(r"([\w.-]+\.)?(kubernetes\.io|k8s\.aws|karpenter\.sh|eks\.amazonaws\.com|eks-runners)/.+")
 """What Kubernetes, EKS, Karpenter and the stack put on a node."""
@@ -42,7 +42,7 @@ def resources(name: str, pool: Pool) -> Iterator[Problem]:
         if called not in ("runner", "docker") or called not in _our_containers(pool):
             continue
         own = pool.docker if called == "docker" else pool
-        asked = capacity.Size(own.cpu.amount, own.memory.amount)
+        asked = instances.Size(own.cpu.amount, own.memory.amount)
         if called == "runner" and capacity.runner_reserves_job(pool):
             asked = capacity.runner_size(pool)
         for at, _ in find(container, "resources.requests.cpu|memory", path):
@@ -50,7 +50,7 @@ def resources(name: str, pool: Pool) -> Iterator[Problem]:
             yield Problem(at, f"would not be counted when nodes are sized; set {setting} instead")
         for key, read, least, shown in (
             ("cpu", read_cpu, asked.cpu, f"{asked.cpu:g}"),
-            ("memory", read_bytes, asked.memory, f"{asked.memory / capacity.GIB:g}Gi"),
+            ("memory", read_bytes, asked.memory, f"{asked.memory / instances.GIB:g}Gi"),
         ):
             for at, limit in find(container, f"resources.limits.{key}", path):
                 with suppress(ValueError):  # Kubernetes has more spellings than the settings do.

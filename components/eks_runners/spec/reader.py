@@ -10,14 +10,13 @@ from pydantic import SecretStr, ValidationError
 from eks_runners.settings import limits, names
 from eks_runners.settings.aws_config import read_aws_config
 from eks_runners.settings.base import SALVAGE, UNREAD, UnreadError, is_empty, keys_of
-from eks_runners.settings.model import DERIVED, Settings
+from eks_runners.settings.model import DERIVED, NAMESPACE, Settings
 from eks_runners.settings.pem import read_private_key, read_token, throwaway
 from eks_runners.settings.problems import Problem, SettingsError, fold, nearest, unknown_key, warning
 from eks_runners.settings.readers import from_json
-from eks_runners.settings.resolve import needed_secrets, resolve
-from eks_runners.settings.rules import check_settings
+from eks_runners.spec.resolve import needed_secrets, resolve
+from eks_runners.spec.rules import check_settings
 
-NAMESPACE = "eks-runners:"
 STANDARD_SECRETS = ("githubPrivateKey", "githubToken")
 _KEYS = {folded: key for folded, key in keys_of(Settings).items() if key not in DERIVED}
 _MISSING = {

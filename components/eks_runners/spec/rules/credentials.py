@@ -6,7 +6,7 @@ from eks_runners.settings.base import keys_of
 from eks_runners.settings.github_values import is_hosted
 from eks_runners.settings.model import GitHub, Pool, Settings
 from eks_runners.settings.problems import Problem, fold, show
-from eks_runners.settings.resolve import credentials, installed_charts
+from eks_runners.spec.resolve import credentials, installed_charts
 
 _CLIENT_ID = "is a client id, which the community controller cannot use; write the numeric App ID"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from eks_runners.errors import UserError
 from eks_runners.settings.problems import Problem, show, warning
 from eks_runners.settings.project import read_file, stack_files
-from eks_runners.settings.stack_file import StackFile, parse_stack
+from eks_runners.spec.stack_file import StackFile, parse_stack
 
 
 def sibling_warnings(file: StackFile) -> list[Problem]:

@@ -6,7 +6,7 @@ from pydantic.alias_generators import to_camel
 
 from eks_runners.settings.model import HelmValues, Pool, Settings
 from eks_runners.settings.problems import KeyPath, Problem, warning
-from eks_runners.settings.resolve import installed_charts
+from eks_runners.spec.resolve import installed_charts
 
 # Each value's path, with the cure.
 _REMOVE = "remove it"

@@ -5,7 +5,7 @@ from ipaddress import IPv4Network
 
 from eks_runners.settings.model import Ci, ClusterSettings, NetworkSettings, Settings
 from eks_runners.settings.problems import Problem, warning
-from eks_runners.settings.resolve import installed_charts
+from eks_runners.spec.resolve import installed_charts
 
 _EXISTING = ("cluster", "existing")
 _PUBLIC_RANGES = 40

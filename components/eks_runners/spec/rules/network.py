@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from eks_runners.settings import capacity
 from eks_runners.settings.model import Settings
 from eks_runners.settings.problems import Problem
+from eks_runners.spec import capacity
 
 ZONES_WITHOUT_EKS = ("cac1-az3", "use1-az3", "usw1-az2")
 RESERVED_ADDRESSES = 5

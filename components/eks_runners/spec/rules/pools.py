@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from eks_runners.settings import names
 from eks_runners.settings.model import Pool, Settings
 from eks_runners.settings.problems import SECRET, Problem, show, warning
-from eks_runners.settings.rules.grants import rights
 from eks_runners.settings.values import DNS_LABEL
+from eks_runners.spec.rules.grants import rights
 
 # What Helm's YAML 1.1 would not read back as text, where the scale-set chart prints the name without quotes.
 _NOT_TEXT = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")

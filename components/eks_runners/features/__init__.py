@@ -1,0 +1,1 @@
+"""What a pool can have beside a bare runner. Imports no SDK."""
