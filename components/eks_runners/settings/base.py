@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 from pydantic import (
     BaseModel,
     ConfigDict,
-    ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     field_validator,
@@ -15,6 +14,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from eks_runners.settings.deferred import MUST_BE_KNOWN, is_output, read_around_outputs
 from eks_runners.settings.problems import fold, nearest, show, unknown_key
 
 SALVAGE = "salvage"
@@ -49,6 +49,8 @@ class Model(BaseModel):
         if not isinstance(data, Mapping) and not is_empty(data):
             if salvage:
                 return dict.fromkeys(keys.values(), UNREAD)
+            if is_output(data):
+                raise ValueError(MUST_BE_KNOWN)
             raise ValueError(f"is {show(data)}; write a map with keys such as {', '.join(list(keys.values())[:3])}")
         read: dict[str, object] = {}
         spelling: dict[str, str] = {}
@@ -71,9 +73,14 @@ class Model(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _read_field(cls, value: object, read: ValidatorFunctionWrapHandler, info: ValidationInfo) -> object:
+        field = info.field_name or ""
         try:
-            return value if value is UNREAD else read(value)
-        except ValidationError:
+            if value is UNREAD:
+                return value
+            if field in _sections(cls) and not is_output(value):
+                return read(value)  # The section's own model decides about the Outputs in it.
+            return read_around_outputs(cls, field, value, read)
+        except ValueError:
             if info.context == SALVAGE:
                 return UNREAD
             raise
@@ -106,6 +113,17 @@ class Model(BaseModel):
 def keys_of(model: type[Model]) -> dict[str, str]:
     """The model's keys by their folded form."""
     return {fold(name): to_camel(name) for name in model.model_fields}
+
+
+@cache
+def _sections(model: type[Model]) -> set[str]:
+    """The fields that hold other models."""
+
+    def holds_model(annotation: object) -> bool:
+        is_model = isinstance(annotation, type) and issubclass(annotation, Model)
+        return is_model or any(map(holds_model, get_args(annotation)))
+
+    return {name for name, field in model.model_fields.items() if holds_model(field.annotation)}
 
 
 def is_empty(value: object) -> bool:
