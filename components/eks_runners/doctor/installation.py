@@ -145,6 +145,7 @@ def helm(site: Site) -> Finding:
         site.kube.metadata("secrets", labelSelector="owner=helm"), key=lambda r: int(labels(r)["version"])
     ):
         latest[place(record)[0], labels(record)["name"]] = record
+    pending, cures, is_old = [], ["# If no deploy is running:"], False
     for (namespace, name), record in latest.items():
         state = labels(record)
         ours = namespace in namespaces or any(
@@ -154,10 +155,13 @@ def helm(site: Site) -> Finding:
             changed = state.get("modifiedAt") or state.get("createdAt")
             since = datetime.fromtimestamp(int(changed), UTC) if changed else record["metadata"]["creationTimestamp"]
             verb = "rollback" if state["status"] in ("pending-upgrade", "pending-rollback") else "uninstall"
-            cure = f"# If no deploy is running:\n{shlex.join(['helm', '-n', namespace, verb, name])}"
-            message = f"release {namespace}/{name} is {state['status']}, and Helm refuses to change it"
-            return (fail if age(since) > _PATIENCE else warn)(message, cure)
-    return ok("no Helm release is left pending")
+            pending.append(f"{namespace}/{name} is {state['status']}")
+            cures.append(shlex.join(["helm", "-n", namespace, verb, name]))
+            is_old = is_old or age(since) > _PATIENCE
+    if not pending:
+        return ok("no Helm release is left pending")
+    message = f"Helm refuses to change a release that is under way: {some(pending)}"
+    return (fail if is_old else warn)(message, "\n".join(cures))
 
 
 def addresses(site: Site) -> Finding | None:
