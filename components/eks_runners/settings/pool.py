@@ -1,0 +1,215 @@
+"""The models of a pool and of its parts. Their docstrings are the reference in the docs and in the JSON Schema."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from eks_runners.settings import aws_values, github_values, values
+from eks_runners.settings.base import Model
+from eks_runners.settings.github_values import Scope
+from eks_runners.settings.readers import Flag, FreeForm, Listed, Read, choice, mapping, whole
+from eks_runners.settings.values import Bytes, Cpu, Image, Quantity
+
+MAX_RUNNERS = 10_000
+_DAYS = {day[:3]: day for day in ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")}
+Day = Annotated[
+    Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], choice(*_DAYS, **{day: key for key, day in _DAYS.items()})
+]
+Runners = Annotated[int, whole(0, MAX_RUNNERS)]
+Labels = Annotated[tuple[github_values.Label, ...], Listed(same=str.lower)]
+Arch = Annotated[Literal["amd64", "arm64"], choice("amd64", "arm64", x64="amd64", x86_64="amd64", aarch64="arm64")]
+Capacity = Annotated[Literal["on-demand", "spot"], choice("on-demand", "spot")]
+InstanceTypes = Annotated[tuple[aws_values.InstanceType, ...], Listed()]
+NodeCount = Annotated[int, whole(1, 450)]
+
+
+class GitHub(Model):
+    """How a controller signs in to GitHub: as an App, or with a token when no id is given."""
+
+    app_id: github_values.AppId | None = None
+    """The App's id. Scale sets also take its client id."""
+    installation_id: github_values.InstallationId | None = None
+    """The id of the App's installation, or the URL of the installation's settings."""
+    secret: Annotated[str, Read(github_values.read_secret_key)] | None = None
+    """The top-level secret key that holds the private key or token. Default: `githubPrivateKey` or `githubToken`."""
+    secrets_manager: aws_values.SecretId | None = None
+    """The name or ARN of a Secrets Manager secret whose value is the private key or token, instead of `secret`."""
+    server: Annotated[str, Read(github_values.read_server)] | None = None
+    """The GitHub Enterprise Server or `ghe.com` host that scopes without a host refer to."""
+
+    @property
+    def secret_key(self) -> str | None:
+        """The key in `Settings.secrets`, or None when Secrets Manager holds the value."""
+        if self.secrets_manager:
+            return None
+        return self.secret or ("githubPrivateKey" if self.app_id else "githubToken")
+
+
+class Grants(Model):
+    """What a pool's jobs may do in AWS."""
+
+    ecr_pull: Annotated[tuple[aws_values.EcrRepository, ...], Listed()] = ()
+    """ECR repositories to pull from: names in this account and region, or ARNs. `*` is a wildcard."""
+    ecr_push: Annotated[tuple[aws_values.EcrRepository, ...], Listed()] = ()
+    """ECR repositories to push to and pull from. The repositories are not created."""
+    s3_read: Annotated[tuple[aws_values.S3Location, ...], Listed()] = ()
+    """`bucket` or `bucket/prefix` to list and read."""
+    s3_write: Annotated[tuple[aws_values.S3Location, ...], Listed()] = ()
+    """`bucket` or `bucket/prefix` to list, read, write and delete in."""
+    secrets_read: Annotated[tuple[aws_values.SecretPattern, ...], Listed()] = ()
+    """Secrets Manager secrets to read: names in this account and region, or full ARNs."""
+    assume_roles: Annotated[tuple[aws_values.RolePattern, ...], Listed()] = ()
+    """ARNs of roles that jobs may assume."""
+    policy_arns: Annotated[tuple[aws_values.PolicyArn, ...], Listed()] = ()
+    """ARNs of managed policies to attach."""
+    statements: Annotated[tuple[aws_values.Statement, ...], Listed()] = ()
+    """IAM policy statements, as IAM spells them. `Effect` defaults to `Allow`."""
+    role_arn: aws_values.RoleArn | None = None
+    """A role made elsewhere, instead of the grants above."""
+    revoke_sessions_before: Annotated[str, Read(values.read_time)] | None = None
+    """Denies everything to sessions issued before this time, such as `"2026-01-31T09:00:00Z"`."""
+    allow_all_repositories: Flag = False
+    """Lets an organization or enterprise pool have AWS rights without a runner `group`."""
+
+
+class JobSize(Model):
+    """The size of a job's pod in kubernetes mode."""
+
+    cpu: Cpu = Quantity("1")
+    """Cores for the job's container."""
+    memory: Bytes = Quantity("2Gi")
+    """Memory for the job's container."""
+
+
+class Docker(Model):
+    """The Docker daemon of a `dind` pool."""
+
+    image: Image | None = None
+    """The daemon's image. Default: a pinned `docker:<version>-dind`."""
+    cpu: Cpu = Quantity("500m")
+    """Cores for the daemon and the containers that it starts."""
+    memory: Bytes = Quantity("1Gi")
+    """Memory for the daemon and the containers that it starts."""
+    mtu: Annotated[int, whole(576, 9216)] | None = None
+    """The MTU of every Docker network. Set it where the pod network's is below 1500."""
+
+
+class WorkingHours(Model):
+    """A higher minimum for part of the week."""
+
+    min: Runners
+    """Runners kept ready during these hours."""
+    hours: Annotated[str, Read(values.read_hours)] = "08:00-18:00"
+    """`HH:MM-HH:MM`. An end before the start means the next day."""
+    days: Annotated[tuple[Day, ...], Listed(if_empty="name a day")] = ("mon", "tue", "wed", "thu", "fri")
+    """The days on which the hours start."""
+    utc_offset: Annotated[str, Read(values.read_utc_offset)] = "+00:00"
+    """The offset of `hours`. The controller knows no time zones, so the hours do not follow daylight saving."""
+
+
+class RunnerSize(Model):
+    """Another label of a pool, with the pool's role. What it leaves out is as on the pool, unless it says otherwise."""
+
+    cpu: Cpu | None = None
+    """Cores for each runner."""
+    memory: Bytes | None = None
+    """Memory for each runner."""
+    disk: Bytes | None = None
+    """Disk for each runner's workspace."""
+    job: JobSize | None = None
+    """Keys of the pool's `job`."""
+    docker: Docker | None = None
+    """Keys of the pool's `docker`."""
+    arch: Arch | None = None
+    """The nodes' processor architecture."""
+    capacity: Capacity | None = None
+    """How nodes are bought."""
+    instance_types: InstanceTypes | None = None
+    """The EC2 types that nodes may have."""
+    node_count: NodeCount | None = None
+    """The size of its own managed node group. Default: enough for `max` runners."""
+    node_selector: values.NodeLabels | None = None
+    """Chooses among an existing cluster's own nodes, in place of the pool's selector."""
+    min: Runners = 0
+    """Runners kept ready when no job is waiting. The pool's `min` does not apply."""
+    max: Runners | None = None
+    """The most runners of this size at once."""
+    paused: Flag = False
+    """Takes no new jobs. Pausing the pool pauses every size."""
+    working_hours: WorkingHours | None = None
+    """As the pool's `workingHours`, which do not apply."""
+    labels: Labels = ()
+    """More labels that this size answers to. The pool's `labels` do not apply."""
+
+
+class Pool(Model):
+    """Runners that share a scope, a `runs-on` label and an IAM role."""
+
+    scope: Annotated[Scope, Read(github_values.read_scope)]
+    """The repository (`acme/widgets`), organization (`acme`) or enterprise (`enterprises/acme`), or its URL."""
+    controller: Annotated[
+        Literal["community", "scale-set"],
+        choice("community", "scale-set", summerwind="community", scale_sets="scale-set"),
+    ] = "community"
+    """Which of ARC's two controllers runs the pool."""
+    containers: Annotated[
+        Literal["dind", "kubernetes", "none"],
+        choice("dind", "kubernetes", "none", docker_in_docker="dind", k8s="kubernetes"),
+    ] = "dind"
+    """How jobs run containers: in a privileged Docker daemon beside the runner, as pods, or not at all."""
+    min: Runners = 0
+    """Runners kept ready when no job is waiting."""
+    max: Runners = 10
+    """The most runners at once."""
+    paused: Flag = False
+    """Takes no new jobs."""
+    runs_on: github_values.Label | None = None
+    """The label that workflows ask for. Default: `<stack>-<pool>`."""
+    labels: Labels = ()
+    """More labels that the runners answer to."""
+    group: github_values.Group | None = None
+    """An existing runner group of the organization or enterprise. It decides which repositories may use the pool."""
+    watch_repositories: Annotated[tuple[github_values.RepositoryName, ...], Listed(same=str.lower)] = ()
+    """Bare names of the repositories that the community autoscaler polls. It restricts nothing."""
+    working_hours: WorkingHours | None = None
+    """A higher minimum for part of the week, on a community pool."""
+    max_job_minutes: Annotated[int, whole(1, 7200)] = 360
+    """How long removing a pool or replacing a node waits for a running job."""
+    github: GitHub | None = None
+    """Credentials for this pool alone, with the keys of `github`. An `installationId` alone uses the stack's App."""
+    aws: Grants = Field(default_factory=Grants)
+    """What the pool's jobs may do in AWS. Any branch or pull request of an admitted repository gets these rights."""
+    cpu: Cpu = Quantity("1")
+    """Cores for each runner."""
+    memory: Bytes = Quantity("2Gi")
+    """Memory for each runner."""
+    disk: Bytes = Quantity("20Gi")
+    """Disk for each runner's workspace."""
+    job: JobSize = Field(default_factory=JobSize)
+    """The size of a job's pod, with `containers: kubernetes`."""
+    docker: Docker = Field(default_factory=Docker)
+    """The Docker daemon, with `containers: dind`."""
+    image: Image | None = None
+    """The runner's image. Default: the controller's own, which has no AWS CLI."""
+    fs_group: Annotated[int, whole(1, 2**31 - 1)] | None = None
+    """The id of the image's runner user. Default: 1001, or 1000 for the community Ubuntu 20.04 images."""
+    env: values.Variables = Field(default_factory=dict)
+    """Environment variables of the runner and of kubernetes-mode job pods. Every job can read them."""
+    arch: Arch = "amd64"
+    """The nodes' processor architecture."""
+    capacity: Capacity = "on-demand"
+    """How nodes are bought. Under Karpenter, spot falls back to on-demand."""
+    instance_types: InstanceTypes = ()
+    """The EC2 types that nodes may have. Default: chosen to hold a runner."""
+    node_count: NodeCount | None = None
+    """The size of the pool's managed node group. Default: enough for `max` runners."""
+    node_selector: values.NodeLabels = Field(default_factory=dict)
+    """Chooses among an existing cluster's own nodes."""
+    sizes: Annotated[dict[str, RunnerSize], BeforeValidator(mapping)] = Field(default_factory=dict)
+    """More labels by name, each `<runsOn>-<name>`, that share the pool's role, namespace and credential."""
+    tags: Annotated[dict[str, str], aws_values.TAGS] = Field(default_factory=dict)
+    """Tags for the pool's role, instances and volumes. They are merged over the stack's."""
+    pod: FreeForm = Field(default_factory=dict)
+    """Merged over the runner's pod template (`metadata`, `spec`)."""
+    helm_values: FreeForm = Field(default_factory=dict)
+    """Merged over a scale set's chart values."""
