@@ -7,13 +7,14 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from eks_runners.settings import Grants, Pool, Scope, read_issuer
+from tests.company import company_ca
 from tests.settings.support import APP, ROLE, assert_only, nested, read, refusals, stack
 
 POLICY = "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"
 OTHER_POLICY = "arn:aws:iam::111122223333:policy/team/build"
 SSO_ROLE = "arn:aws:iam::111122223333:role/aws-reserved/sso.amazonaws.com/eu-west-1/AWSReservedSSO_Admin_0123"
 ISSUER = "oidc.eks.eu-west-1.amazonaws.com/id/ABC"
-CERTIFICATE = "-----BEGIN CERTIFICATE-----\nQUJD\n-----END CERTIFICATE-----\n"
+CERTIFICATE = company_ca()
 GET = {"Action": "s3:GetObject", "Resource": "arn:aws:s3:::b/${aws:userid}/*"}
 
 SCOPES = {

@@ -7,8 +7,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
 from typing import Any, Literal, TypeVar, cast
+
+from eks_runners.iam.evaluate import like
+from eks_runners.settings.secret_patterns import CREDENTIAL
 
 Json = dict[str, Any]
 Status = Literal["ok", "warn", "fail", "skipped"]
@@ -16,7 +18,7 @@ Progress = Callable[[int, int], None]
 """Told how many chains are done, and how many there are."""
 WORKERS = 8
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_TOKEN = re.compile(r"\b(gh[pousr]_|github_pat_|k8s-aws-v1\.|eyJ)[\w.-]{16,}|(?<=://)[^/\s@]+(?=@)")
+_TOKEN = re.compile(rf"{CREDENTIAL}|(?<=://)[^/\s@]+(?=@)")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -91,7 +93,7 @@ def run(chains: Sequence[Chain], progress: Progress | None = None) -> list[Check
     failures = [check for walk in walks for check in walk.result() if check.status == "fail"]
     checks: list[Check] = []
     for chain, walk in zip(chains, walks, strict=True):
-        causes = (f for f in failures for i, s in chain.after if fnmatchcase(f.id, i) and fnmatchcase(f.subject, s))
+        causes = (f for f in failures for i, s in chain.after if like(i, f.id) and like(s, f.subject))
         cause = next(causes, None)
         checks += [_follows(check, cause) if cause else check for check in walk.result()]
     return checks

@@ -4,21 +4,17 @@ import re
 
 from eks_runners.graph import SECRET, UNKNOWN
 from eks_runners.review.values import KeyPath
+from eks_runners.settings.secret_patterns import CREDENTIAL
 
 _SENSITIVE = r"(?:password|passphrase|secret|token|(?:private|secret|access|api)[_-]?key|kubeconfig)"
 _SECRETS = re.compile(
     "|".join(
         [
-            r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
-            r"\bLS0tLS1CRUdJTi[\w+/=]{20,}",  # The same in base64, as a Kubernetes Secret holds it.
-            r"\b(?:gh[pousr]_|github_pat_)\w{20,}",
-            r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-            r"\bk8s-aws-v1\.[\w-]+|\beyJ[\w-]{8,}\.[\w-]+\.[\w-]+",
+            CREDENTIAL,
             r"(?<=://)[^\s/@:]+:[^\s/@]+(?=@)",
             rf"""(?P<key>(?i:{_SENSITIVE})(?:=|["']: ?["']))[^\s"']+""",
         ]
-    ),
-    re.DOTALL,
+    )
 )
 _WITHOUT_COLOUR = re.compile(r"\x1b\[[\d;]*m|<\{%.*?%\}>")
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from eks_runners.settings.problems import SECRET, show
 from eks_runners.settings.readers import Read, matching, text
+from eks_runners.settings.secret_patterns import TOKEN
 
 _HOST = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?(:\d{1,5})?"
 _OWNER = r"[A-Za-z0-9][\w-]{0,99}"
@@ -71,7 +72,7 @@ def read_scope(value: object) -> Scope:
         # Only a URL can go on past the repository; a/b/c alone may be a host without a dot.
         kind, slug = "repository", "/".join(parts[:2] if host else parts).removesuffix(".git")
     form = f"{_OWNER}/{_REPOSITORY}" if kind == "repository" else _OWNER
-    if not re.fullmatch(form, slug, re.ASCII) or re.search(r"gh[pousr]_\w{30}|github_pat_", slug):
+    if not re.fullmatch(form, slug, re.ASCII) or re.search(TOKEN, slug):
         raise ValueError(f"is {show(value)}; {_SCOPE_FORMS}")
     return Scope(kind, slug, host or "github.com", names_host=bool(host))
 
@@ -94,17 +95,17 @@ def _split(line: str) -> tuple[str, list[str]]:
     line = re.sub(r"^ssh://git@([^/:]+)(?::\d+)?/|^git@([^/:]+):", r"https://\1\2/", line)
     line = re.split(r"[?#]", line)[0]
     scheme, _, rest = line.partition("://") if "://" in line else ("", "", line)
-    first, *others = rest.split("/")
+    first, *path = rest.split("/")
     if "@" in first[1:]:
         raise ValueError("holds a credential; write it without the part before the @, and revoke that credential")
     if scheme.lower() not in ("", "https") and not re.fullmatch(r"(www\.)?github\.com", first.lower()):
         raise ValueError(f"is {show(line)}; the controllers reach GitHub over TLS, so write https://")
     if not scheme and "." not in first:
-        return "", [part for part in (first.removeprefix("@"), *others) if part]
+        return "", [part for part in (first.removeprefix("@"), *path) if part]
     host = re.sub(r"^www\.(?=github\.com$)", "", first.lower().removesuffix(":443"))
     if not re.fullmatch(_HOST, host, re.ASCII):
         raise ValueError(f"is {show(line)}, whose host is not a host name; write a URL such as https://github.com/acme")
-    return host, [part for part in others if part]
+    return host, [part for part in path if part]
 
 
 def _read_number(line: str, where: str) -> str:

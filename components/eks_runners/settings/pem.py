@@ -2,15 +2,16 @@
 
 import base64
 import re
+import warnings
 from functools import cache
 from typing import TYPE_CHECKING
 
 from eks_runners.settings.readers import PLACEHOLDER
+from eks_runners.settings.secret_patterns import PRIVATE_KEY, TOKEN_PREFIX
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
-_TOKEN = r"gh[pousr]_|github_pat_"
 _MISTAKES = {
     r"BEGIN (RSA )?PUBLIC KEY|^ssh-": "a public key",
     r"BEGIN CERTIFICATE": "a certificate",
@@ -19,7 +20,7 @@ _MISTAKES = {
     r"BEGIN (EC|DSA) ": "a key that is not RSA",
     r"^SHA256:": "the key's fingerprint",
     r"^[0-9a-f]{40}$": "the App's client secret",
-    rf"^({_TOKEN})": "a token",
+    f"^{TOKEN_PREFIX}": "a token",
     r"^[^\n]{0,300}\.(pem|key)$|^(\.{0,2}/|~|[A-Z]:\\)[^\n]{0,300}$": "a file's path",
     r"BEGIN (RSA )?PRIVATE KEY-*$": "only the key's first line",
 }
@@ -52,7 +53,7 @@ def read_private_key(text: str) -> str:
 def read_token(text: str) -> str:
     """The personal access token alone. Raises ValueError for anything else."""
     token = re.sub(r"(?i)^(authorization: *)?(bearer|token) +", "", _unwrap(text))
-    if "PRIVATE KEY" in token:
+    if PRIVATE_KEY in token:
         raise ValueError("looks like an App's private key, which needs github.appId, not a token")
     if token.startswith(("ghs_", "ghu_", "ghr_")):
         raise ValueError(f"is an App's {token[:4]} token, which expires within hours, not a personal access token")
@@ -79,14 +80,34 @@ def throwaway(is_app: bool) -> str:
 def read_certificates(value: object) -> str:
     """The certificates of a PEM bundle, without the text between them."""
     text = _unwrap(str(value))
-    if "PRIVATE KEY" in text:
+    if PRIVATE_KEY in text:
         raise ValueError("holds a private key; remove it and keep only the certificates")
     pattern = r"-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----"
     bodies = ["".join(body.split()) for body in re.findall(pattern, text)]
-    if not bodies or len(bodies) != text.count("BEGIN CERTIFICATE") or not all(map(_from_base64, bodies)):
+    if not bodies or len(bodies) != text.count("BEGIN CERTIFICATE"):
         raise ValueError("is not PEM; give the certificates themselves, each from its BEGIN line to its END line")
+    for number, body in enumerate(bodies, 1):
+        if not _is_certificate(body):
+            raise ValueError(f"has a PEM block {number} of {len(bodies)} that is not a certificate; copy it in again")
     wrapped = (re.sub(r".{1,64}", r"\g<0>\n", body) for body in bodies)
     return "".join(f"-----BEGIN CERTIFICATE-----\n{body}-----END CERTIFICATE-----\n" for body in wrapped)
+
+
+def _is_certificate(body: str) -> bool:
+    from cryptography import x509
+
+    try:
+        der = base64.b64decode(body, validate=True)
+        try:
+            with warnings.catch_warnings(action="ignore"):  # Public roots have a serial number of zero, for example.
+                x509.load_der_x509_certificate(der)
+        except (ValueError, x509.InvalidVersion):
+            import ssl  # cryptography refuses some odd certificates that TLS clients accept, so OpenSSL decides.
+
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=der)
+    except (ValueError, OSError):
+        return False
+    return True
 
 
 def _unwrap(text: str) -> str:

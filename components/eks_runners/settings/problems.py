@@ -7,15 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from eks_runners.errors import UserError
+from eks_runners.settings.secret_patterns import CREDENTIAL, PRIVATE_KEY, TOKEN_PREFIX
 
 KeyPath = tuple[str | int, ...]
 """The way to a value: `("pools", "build", "min")`. A key outside `eks-runners:` keeps its namespace."""
 
 SECRET = re.compile(
-    r"gh[pousr]_\w{8}|github_pat_|PRIVATE KEY|LS0tLS1CRUdJT|MII[\w+/]{20}|\b[0-9a-f]{40}\b"
+    rf"{CREDENTIAL}|{TOKEN_PREFIX}\w{{8}}|{PRIVATE_KEY}|\b[0-9a-f]{{40}}\b"
     r"|//(?!git@)[^/\s]*@|^[^/\s:]+:[^/\s]*@"
 )
-"""GitHub's tokens, a PEM key in clear or in base64, and a URL with a user or password."""
+"""A credential or the start of one, a client secret or old token in hexadecimal, and a URL with a user or password."""
 
 
 @dataclass(frozen=True)

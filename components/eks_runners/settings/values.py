@@ -8,6 +8,7 @@ from typing import Annotated
 from eks_runners.settings.github_values import Scope as Scope
 from eks_runners.settings.problems import show
 from eks_runners.settings.readers import Read, matching, text, text_map
+from eks_runners.settings.secret_patterns import PRIVATE_KEY, TOKEN
 
 DNS_LABEL = r"[a-z]([a-z0-9-]*[a-z0-9])?"
 _NUMBER = r"(\d{1,15}(?:\.\d{1,9})?|\.\d{1,9})"
@@ -124,7 +125,7 @@ def read_utc_offset(value: object) -> str:
 def _check_variable(name: str, value: str) -> str | None:
     if not re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII):
         return "is not a variable's name; use letters, digits and _"
-    if re.search(r"gh[pousr]_\w{30}|github_pat_\w{30}|PRIVATE KEY-----", value):
+    if re.search(f"{TOKEN}|{PRIVATE_KEY}-----", value):
         return "holds a secret in clear; keep it in GitHub's secrets, or in Secrets Manager with aws.secretsRead"
     return None
 
