@@ -56,14 +56,16 @@ class GitHub:
         return self._send("GET", f"{self.credential.api}/{path}", self._app_token())
 
     def installation(self) -> Json:
-        own = self.credential
-        answer = self.as_app(f"app/installations/{own.installation_id}")
+        credential = self.credential
+        answer = self.as_app(f"app/installations/{credential.installation_id}")
         if answer.status == 401:
-            raise BadCredential(f"GitHub refuses the private key for App {own.app_id}: {dig(answer.body, 'message')}")
+            raise BadCredential(
+                f"GitHub refuses the private key for App {credential.app_id}: {dig(answer.body, 'message')}"
+            )
         if answer.status == 404:
-            raise BadCredential(f"App {own.app_id} has no installation {own.installation_id}")
+            raise BadCredential(f"App {credential.app_id} has no installation {credential.installation_id}")
         if self._checked(answer, "the installation").get("suspended_at"):
-            raise BadCredential(f"installation {own.installation_id} is suspended")
+            raise BadCredential(f"installation {credential.installation_id} is suspended")
         return dict(answer.body)
 
     @once
@@ -90,11 +92,11 @@ class GitHub:
     @once
     def _token(self) -> str:
         """The user's token, or one of the installation's that can only read."""
-        own = self.credential
-        if own.token:
-            return own.token
+        credential = self.credential
+        if credential.token:
+            return credential.token
         rights = {"permissions": {name: "read" for name in _READS if name in self.installation()["permissions"]}}
-        url = f"{own.api}/app/installations/{own.installation_id}/access_tokens"
+        url = f"{credential.api}/app/installations/{credential.installation_id}/access_tokens"
         return str(self._checked(self._send("POST", url, self._app_token(), rights), "a token")["token"])
 
     @once
@@ -150,10 +152,10 @@ class Clients:
         """The namespace and name of the Secret that holds the pool's credential."""
         if pool.config.get("vaultConfig"):
             raise Unavailable("the credential is in a vault")
-        if own := pool.config.get("githubConfigSecret") or dig(
+        if pool_secret := pool.config.get("githubConfigSecret") or dig(
             pool.config, "githubAPICredentialsFrom", "secretRef", "name"
         ):
-            return pool.namespace, own
+            return pool.namespace, pool_secret
         if controller := self.site.controller(pool.flavour, pool.namespace):
             for variable in controller.container.get("env", []):
                 if variable["name"].lower() in _KEYS and (name := dig(variable, "valueFrom", "secretKeyRef", "name")):

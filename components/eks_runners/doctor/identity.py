@@ -132,32 +132,31 @@ def trust(who: Identity) -> Finding | None:
 
 
 def exclusive(who: Identity) -> Finding | None:
-    """The nearest strangers: a ServiceAccount of another namespace, a namesake there, and a neighbour."""
+    """Tries other ServiceAccounts: one in another namespace, one with the same name, one in the pool's namespace."""
     if not who.provider:
         return None
     roles = annotated_roles(who.site)
-    friends = {each.name for each in identities(who.site, who.pool)}
-    own = who.role
-    strangers = [key for key, arn in roles.items() if arn != own]
-    outside = [key for key in strangers if key[0] != who.pool.namespace]
-    namesakes = [key for key in outside if key[1] == who.name]
-    neighbours = [key for key in strangers if key[0] == who.pool.namespace and key[1] not in friends]
-    probes = list(dict.fromkeys(ServiceAccountRef(*key) for key in outside[:1] + namesakes[:1] + neighbours[:1]))
+    pool_accounts = {each.name for each in identities(who.site, who.pool)}
+    other_accounts = [key for key, arn in roles.items() if arn != who.role]
+    elsewhere = [key for key in other_accounts if key[0] != who.pool.namespace]
+    same_name = [key for key in elsewhere if key[1] == who.name]
+    same_namespace = [key for key in other_accounts if key[0] == who.pool.namespace and key[1] not in pool_accounts]
+    probes = list(dict.fromkeys(ServiceAccountRef(*key) for key in elsewhere[:1] + same_name[:1] + same_namespace[:1]))
     if not probes:
         raise Unavailable("the cluster has no other ServiceAccount to try")
-    for stranger in probes:
-        verdict = who.verdict(stranger)
+    for account in probes:
+        verdict = who.verdict(account)
         if verdict.decision == "unknown":
             raise Unavailable(f"cannot judge the trust policy: {verdict.reason}")
         if verdict.decision == "allow":
-            refs = [who.ref, *(ServiceAccountRef(*key) for key, arn in roles.items() if arn == own)]
+            refs = [who.ref, *(ServiceAccountRef(*key) for key, arn in roles.items() if arn == who.role)]
             exact = web_identity_trust(who.provider, who.audience(), refs)["Statement"][0]
             found = who.site.aws.role(who.role)
             others = [each for each in statements(found["AssumeRolePolicyDocument"]) if not _trusts(each, who.provider)]
-            severe = stranger.namespace != who.pool.namespace or (
+            severe = account.namespace != who.pool.namespace or (
                 who.pool.expected and ":" not in who.pool.expected.role
             )
-            message = f"the trust policy also admits {stranger.subject}: {verdict.reason}"
+            message = f"the trust policy also admits {account.subject}: {verdict.reason}"
             return (fail if severe else warn)(message, _role_cure(who, _set_trust(found, [*others, exact])))
     minted = "a minted token of " if who.site.mint_tokens else ""
     return ok(f"it refuses {minted}{some(each.subject for each in probes)}")

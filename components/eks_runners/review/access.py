@@ -36,7 +36,7 @@ class Permit:
         return (
             self.effect == other.effect
             and set(self.conditions) <= set(other.conditions)
-            and all(ours == theirs or _includes(ours, theirs) for ours, theirs in pairs)
+            and all(pattern == value or _includes(pattern, value) for pattern, value in pairs)
         )
 
     def pinned(self, claim: str) -> tuple[str, ...]:

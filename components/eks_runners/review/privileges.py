@@ -49,8 +49,8 @@ def _rights(change: Change, pools: dict[str, Pool]) -> Iterator[Consequence]:
             text = f"{who} has a policy that is unknown until `pulumi up`, or secret, so it may"
             yield Consequence("rights-gained", f"{text} gain rights.")
             yield from [Consequence("rights-lost", f"{text} lose rights.")] if old else ()
-        added = _outside(new - {UNREADABLE}, old)
-        removed = set() if UNREADABLE in new else _outside(old, new)
+        added = _not_covered(new - {UNREADABLE}, old)
+        removed = set() if UNREADABLE in new else _not_covered(old, new)
         for kind, verb, allowed, denied in (
             ("rights-gained", "gains", added, removed),
             ("rights-lost", "loses", removed, added),
@@ -62,7 +62,7 @@ def _rights(change: Change, pools: dict[str, Pool]) -> Iterator[Consequence]:
                 yield Consequence(kind, f"{who} {verb}:", tuple(lines))
 
 
-def _outside(rights: set[Permit], others: set[Permit]) -> set[Permit]:
+def _not_covered(rights: set[Permit], others: set[Permit]) -> set[Permit]:
     return {right for right in rights - others if not any(other.covers(right) for other in others)}
 
 
@@ -73,11 +73,14 @@ def _trust(old: Resource | None, new: Resource) -> Iterator[Consequence]:
         yield Consequence("trust-widened", f"Who may assume {name} is unknown until `pulumi up`, or secret.")
         return
     lines = [
-        line for each in sorted(_outside(after, before)) if each.effect == "Allow" for line in _admitted(each, policy)
+        line
+        for each in sorted(_not_covered(after, before))
+        if each.effect == "Allow"
+        for line in _admitted(each, policy)
     ]
     lines += [
         f"{code(each.target)}{when(each.conditions, code)}, which is no longer denied"
-        for each in sorted(_outside(before, after))
+        for each in sorted(_not_covered(before, after))
         if each.effect != "Allow"
     ]
     if lines:

@@ -74,8 +74,8 @@ def _is_admin(right: Permit) -> bool:
     patterns = right.action.removeprefix("not ").lower().split(", ")
     negated = right.action.startswith("not ")
     promotes = any(any(like(p, action.lower()) for p in patterns) != negated for action in _SELF_PROMOTION)
-    anywhere = re.fullmatch(r"not .*|[*:]+|arn:[^:]*:(iam|\*):.*:((role|policy)/?)?\*|arn:[^:]*:?\*", right.target)
-    return bool(anywhere) and (promotes or negated)
+    on_any_role = re.fullmatch(r"not .*|[*:]+|arn:[^:]*:(iam|\*):.*:((role|policy)/?)?\*|arn:[^:]*:?\*", right.target)
+    return bool(on_any_role) and (promotes or negated)
 
 
 def imds_closed(resource: Resource, graph: Graph) -> Iterator[str]:
@@ -115,7 +115,9 @@ def webhook_reachable(resource: Resource, graph: Graph) -> Iterator[str]:
         sources += [
             group for cluster in clusters for group in items(at(cluster.inputs, "vpcConfig", "securityGroupIds"))
         ]
-    elif chart(resource) == charts.COMMUNITY.name:  # Of a cluster made elsewhere, only our own rules are in sight.
+    elif (
+        chart(resource) == charts.COMMUNITY.name
+    ):  # Of a cluster made elsewhere, only this stack's rules are in the graph.
         groups = {rule.group for each in graph if is_inside(each, "WebhookRule") for rule in ingress_rules(each)}
         sources = [None]
     else:
@@ -127,16 +129,20 @@ def webhook_reachable(resource: Resource, graph: Graph) -> Iterator[str]:
 def no_open_ingress(resource: Resource, graph: Graph) -> Iterator[str]:
     """No security group of the nodes or the control plane admits the whole internet."""
     for rule in ingress_rules(resource):
-        ours = node_security_groups(graph) | {
+        cluster_groups = node_security_groups(graph) | {
             at(c.outputs, "vpcConfig", "clusterSecurityGroupId") for c in graph.all(CLUSTER)
         }
-        made = any(each.kind == "SecurityGroup" and is_inside(each) for each in graph.prerequisites(resource))
-        if is_inside(resource) or made or (rule.group in ours and rule.group and not is_hidden(rule.group)):
-            for cidr in filter(_is_world, rule.cidrs):
+        is_stack_group = any(each.kind == "SecurityGroup" and is_inside(each) for each in graph.prerequisites(resource))
+        if (
+            is_inside(resource)
+            or is_stack_group
+            or (rule.group in cluster_groups and rule.group and not is_hidden(rule.group))
+        ):
+            for cidr in filter(_is_internet_wide, rule.cidrs):
                 yield f"admits {cidr} on {rule.ports}; name a security group or a private range"
 
 
-def _is_world(cidr: str) -> bool:
+def _is_internet_wide(cidr: str) -> bool:
     """Larger than any one organization's range, so that two halves of the internet count too."""
     try:
         network = ipaddress.ip_network(cidr, strict=False)

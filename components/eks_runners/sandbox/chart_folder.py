@@ -71,12 +71,12 @@ def value_problems(chart: Path, values: dict[str, Any]) -> list[str]:
     top = {*re.findall(r"^#+ ?(\w+):", text, re.MULTILINE), *(path[0] for path in used)}
     nested = {*re.findall(r"^ *#[# ]*(\w+):", text, re.MULTILINE), *(key for path in used for key in path[1:])}
 
-    def strangers(given: dict[str, Any], defaults: Any, path: str) -> Iterator[str]:
+    def unknown_keys(given: dict[str, Any], defaults: Any, path: str) -> Iterator[str]:
         defaults = defaults if isinstance(defaults, dict) else {}
         for key, value in given.items():
             if key not in defaults and key not in (nested if path else top):
                 yield f"{path}{key} is not a value of this chart"
             elif isinstance(value, dict) and not _FREE_FORM.search(key):
-                yield from strangers(value, defaults.get(key), f"{path}{key}.")
+                yield from unknown_keys(value, defaults.get(key), f"{path}{key}.")
 
-    return sorted(strangers(values, yaml.safe_load(text), ""))
+    return sorted(unknown_keys(values, yaml.safe_load(text), ""))
