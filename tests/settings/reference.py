@@ -9,11 +9,12 @@ ROOT = Path(__file__).resolve().parents[2]
 SCHEMA = ROOT / "components" / "eks_runners" / "settings" / "stack.schema.json"
 DOCS = ROOT / "docs" / "settings.md"
 START, END = "<!-- Generated from the model: python -m tests.settings.reference -->\n", "<!-- End of generated. -->\n"
+_HERE_OR_IN_DEFAULTS = {"Pool": ["scope"], "WorkingHours": ["min"]}
 
 
 def paths():
     """Each key's dotted path, its schema without the `null` alternative, and whether it is required."""
-    schema, seen = stack_file_schema(), set()
+    schema, seen = stack_file_schema(), {"PoolDefaults"}  # Its keys are a pool's.
 
     def walk(properties, required, prefix):
         for key, field in properties.items():
@@ -23,7 +24,8 @@ def paths():
             if (model := inner.get("$ref", "").rpartition("/")[2]) and model not in seen:
                 seen.add(model)
                 found = schema["$defs"][model]
-                yield from walk(found["properties"], found.get("required", ()), prefix + key + step)
+                needed = found.get("required", _HERE_OR_IN_DEFAULTS.get(model, ()))
+                yield from walk(found["properties"], needed, prefix + key + step)
 
     config = schema["properties"]["config"]
     bare = {key.removeprefix("eks-runners:"): field for key, field in config["properties"].items()}

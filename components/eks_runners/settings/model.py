@@ -1,12 +1,13 @@
 """The typed model of a stack's settings. Its docstrings are the reference in the docs and in the JSON Schema."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, SecretStr
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, PrivateAttr, SecretStr, model_validator
 
 from eks_runners import charts
 from eks_runners.settings import aws_values
-from eks_runners.settings.base import Model
+from eks_runners.settings.base import Model, is_empty
 from eks_runners.settings.cluster import (
     ClusterSettings,
     ExistingCluster,
@@ -15,6 +16,7 @@ from eks_runners.settings.cluster import (
     ExistingScaleSetController,
     NetworkSettings,
 )
+from eks_runners.settings.defaults import Layers, lay_over, read_defaults, written
 from eks_runners.settings.pem import read_certificates
 from eks_runners.settings.pool import (
     MAX_RUNNERS,
@@ -29,11 +31,13 @@ from eks_runners.settings.pool import (
     Labels,
     NodeCount,
     Pool,
+    PoolDefaults,
     Runners,
     RunnerSize,
     WorkingHours,
 )
-from eks_runners.settings.readers import Flag, FreeForm, Listed, Read, Text, flag, mapping, matching, url
+from eks_runners.settings.problems import fold
+from eks_runners.settings.readers import Flag, FreeForm, Listed, Read, Text, flag, from_json, mapping, matching, url
 from eks_runners.settings.values import chart_version
 
 __all__ = [
@@ -63,6 +67,7 @@ __all__ = [
     "NetworkSettings",
     "NodeCount",
     "Pool",
+    "PoolDefaults",
     "RunnerSize",
     "Runners",
     "Settings",
@@ -182,6 +187,8 @@ class Settings(Model):
     """Names the cluster and starts every role's name. Default: `eks-runners-<stack>`."""
     github: GitHub = Field(default_factory=GitHub)
     """How the controllers sign in to GitHub: as an App, or with a token when no id is given."""
+    pool_defaults: PoolDefaults | None = Field(default=None, exclude=True)
+    """Any key of a pool, for every pool that does not give it."""
     pools: Annotated[dict[str, Pool], BeforeValidator(mapping)]
     """The runner pools by name: lower-case letters, digits and `-`, 45 at most (35 in kubernetes mode)."""
     network: NetworkSettings = Field(default_factory=NetworkSettings)
@@ -204,6 +211,30 @@ class Settings(Model):
     """The charts' versions."""
     helm_values: HelmValues = Field(default_factory=HelmValues)
     """Values merged over those that the stack gives each chart."""
+
+    _layers: dict[str, Layers] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _apply_defaults(cls, data: object, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(data, Mapping):
+            return validate(data)
+        typed = {fold(str(key)): key for key in reversed(list(data))}
+        given, pools = data.get(typed.get("pooldefaults")), from_json(data.get(typed.get("pools")))
+        if is_empty(given) or not isinstance(pools, Mapping):
+            return validate(data)
+        defaults = read_defaults(given)
+        own = {str(name): written(Pool, pool) for name, pool in pools.items()}
+        layers = {name: lay_over(defaults, pool) for name, pool in own.items() if isinstance(pool, dict)}
+        merged = own | {name: pool.merged for name, pool in layers.items()}
+        settings = validate({**data, typed["pooldefaults"]: written(PoolDefaults, given), typed["pools"]: merged})
+        settings._layers = layers
+        return settings
+
+    @property
+    def layers(self) -> Mapping[str, Layers]:
+        """What each pool was merged from, for `at_origins`. Empty without `pool_defaults`."""
+        return self._layers
 
     def pools_with(self, *fields: str) -> dict[str, Pool]:
         """For cross-checks of settings with problems: the pools in which these fields could be read."""

@@ -3,11 +3,12 @@
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from eks_runners.settings import aws_values, github_values, values
 from eks_runners.settings.base import Model
 from eks_runners.settings.github_values import Scope
-from eks_runners.settings.readers import Flag, FreeForm, Listed, Read, choice, mapping, whole
+from eks_runners.settings.readers import Flag, FreeForm, Listed, Read, choice, mapping, text, whole
 from eks_runners.settings.values import Bytes, Cpu, Image, Quantity
 
 MAX_RUNNERS = 10_000
@@ -142,6 +143,12 @@ class RunnerSize(Model):
     """More labels that this size answers to. The pool's `labels` do not apply."""
 
 
+def _read_default_name(value: object) -> str:
+    if isinstance(value, ValueError):  # The merging leaves this in place of a name that matches no default.
+        raise value
+    return text(value)
+
+
 class Pool(Model):
     """Runners that share a scope, a `runs-on` label and an IAM role."""
 
@@ -213,3 +220,28 @@ class Pool(Model):
     """Merged over the runner's pod template (`metadata`, `spec`)."""
     helm_values: FreeForm = Field(default_factory=dict)
     """Merged over a scale set's chart values."""
+    without_defaults: Annotated[tuple[Annotated[str, Read(_read_default_name)], ...], Listed()] = ()
+    """Keys of `poolDefaults` that this pool does not take, such as `image`, `env.CI` or `sizes.large`."""
+
+
+class DefaultWorkingHours(WorkingHours):
+    """Working hours that may leave `min` to each pool."""
+
+    min: Runners | None = None  # type: ignore[assignment]
+    """Runners kept ready during these hours. Without it, only pools that have `workingHours` take the other keys."""
+
+
+def _any_hours(value: object) -> object:
+    return {name: getattr(value, name) for name in value.model_fields_set} if type(value) is WorkingHours else value
+
+
+def _refuse(value: object) -> None:
+    raise ValueError("is for a pool that leaves out some defaults; move it to that pool")
+
+
+class PoolDefaults(Pool):
+    """The keys of a pool, none of them required."""
+
+    scope: Annotated[Scope, Read(github_values.read_scope)] | None = None  # type: ignore[assignment]
+    working_hours: Annotated[DefaultWorkingHours | None, BeforeValidator(_any_hours)] = None
+    without_defaults: SkipJsonSchema[Annotated[tuple[str, ...], Read(_refuse)]] = ()

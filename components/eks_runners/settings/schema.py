@@ -38,10 +38,32 @@ def _descriptions() -> Iterator[tuple[str, str, str]]:
                     yield owner.name, to_camel(ast.unparse(field.target)), ast.literal_eval(after.value)
 
 
+def _share_pool_keys(models: dict[str, Any]) -> None:
+    """A pool's required keys may be in `poolDefaults` instead, whose keys mean what a pool's do."""
+    for name, defaults in (("Pool", "PoolDefaults"), ("WorkingHours", "DefaultWorkingHours")):
+        del models[name]["required"]
+        for key, field in models[defaults]["properties"].items():
+            field.setdefault("description", models[name]["properties"][key]["description"])
+    models["Pool"]["type"] = ["object", "null"]
+    models["RunnerSize"]["properties"]["workingHours"]["anyOf"][0]["required"] = ["min"]
+
+
+def _unless_default(*path: str) -> dict[str, Any]:
+    """Requires the last key of the path in each pool, unless `poolDefaults` has it."""
+    in_pool: dict[str, Any] = {"required": [path[-1]]} | ({} if path[1:] else {"type": "object"})
+    in_defaults: dict[str, Any] = {"type": "object", "required": [path[-1]]}
+    for key in reversed(path[:-1]):
+        in_pool = {"properties": {key: in_pool}}
+    for key in reversed((f"{NAMESPACE}poolDefaults", *path[:-1])):
+        in_defaults = {"type": "object", "required": [key], "properties": {key: in_defaults}}
+    return {"if": in_defaults, "else": {"properties": {f"{NAMESPACE}pools": {"additionalProperties": in_pool}}}}
+
+
 def stack_file_schema() -> dict[str, Any]:
     model = Settings.model_json_schema(schema_generator=_Generator)
     for owner, key, description in _descriptions():
         model["$defs"].get(owner, model)["properties"][key]["description"] = description
+    _share_pool_keys(model["$defs"])
     keys = {key: schema for key, schema in model["properties"].items() if key not in DERIVED}
     keys["pools"]["propertyNames"] = {"pattern": f"^{DNS_LABEL}$", "maxLength": 45}
     keys |= {key: _SECRET | {"description": description} for key, description in _SECRETS.items()}
@@ -59,6 +81,7 @@ def stack_file_schema() -> dict[str, Any]:
         # Any other key of ours can only be a secret that `github.secret` names.
         "patternProperties": {f"^{NAMESPACE}(?!({'|'.join(keys)})$)": _SECRET},
         "required": ["aws:region", f"{NAMESPACE}pools"],
+        "allOf": [_unless_default("scope"), _unless_default("workingHours", "min")],
     }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

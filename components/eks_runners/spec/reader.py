@@ -11,6 +11,7 @@ from eks_runners.settings import limits, names
 from eks_runners.settings.aws_config import read_aws_config
 from eks_runners.settings.base import SALVAGE, UNREAD, UnreadError, is_empty, keys_of
 from eks_runners.settings.model import DERIVED, NAMESPACE, Settings
+from eks_runners.settings.origins import at_origins, unused_defaults
 from eks_runners.settings.pem import read_private_key, read_token, throwaway
 from eks_runners.settings.problems import Problem, SettingsError, fold, nearest, unknown_key, warning
 from eks_runners.settings.readers import from_json
@@ -34,7 +35,7 @@ def read_settings(
     required nor read, and `Settings.secrets` is empty.
     """
     settings, problems = _parse(stack, config, secret_keys)
-    problems += [*check_settings(settings), *_strays(config, project)]
+    problems += [*at_origins(settings, check_settings(settings)), *unused_defaults(settings), *_strays(config, project)]
     secrets = _Secrets(settings, config, secret_keys)
     with suppress(UnreadError):
         problems += secrets.check_keys()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from eks_runners.errors import UserError
+from eks_runners.settings.origins import at_origins
 from eks_runners.settings.problems import Problem, show, warning
 from eks_runners.settings.project import read_file, stack_files
 from eks_runners.spec.stack_file import StackFile, parse_stack
@@ -12,7 +13,8 @@ def sibling_warnings(file: StackFile) -> list[Problem]:
     """A warning for each pool whose jobs could go to another stack's runners. Refused files are left out."""
     if not file.path.name.startswith("Pulumi."):
         return []
-    return file.document.located([problem for other in _siblings(file) for problem in _clashes(file, other)])
+    clashes = [problem for other in _siblings(file) for problem in _clashes(file, other)]
+    return file.document.located(at_origins(file.settings, clashes))
 
 
 def _siblings(file: StackFile) -> Iterator[StackFile]:

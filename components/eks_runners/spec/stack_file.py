@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from eks_runners.errors import UserError
@@ -181,7 +182,8 @@ def _is_altered(path: KeyPath, node: Node) -> bool:
     """Whether YAML turned the scalar into something else that the reader would accept without knowing."""
     if isinstance(node.value, dict | list | None) or scalar_text(node.value) == node.source:
         return False
-    keys = {fold(str(part)) for part in (path[2:] if path[0] == "pools" else path)}
+    parts = [fold(str(part)) for part in (path[2:] if path[0] == "pools" else path)]
+    keys = {part for before, part in pairwise(["", *parts]) if before != "sizes"}  # A size may have any name.
     if keys & {"pod", "helmvalues"}:  # A file mode there is meant to be octal.
         return False
     is_octal = re.fullmatch(r"[+-]?0\d+", node.source) and node.value != int(node.source)
