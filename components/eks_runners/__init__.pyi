@@ -47,5 +47,6 @@ from .settings import ClusterSettings as ClusterSettings
 from .settings import Egress as Egress
 from .settings import Grants as Grants
 from .settings import Pool as Pool
+from .settings import RunnerSize as RunnerSize
 from .settings import Settings as Settings
 from .settings import SettingsError as SettingsError

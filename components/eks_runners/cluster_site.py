@@ -15,7 +15,7 @@ from eks_runners.aws.placement import Placement
 from eks_runners.iam.trust import STS_AUDIENCE
 from eks_runners.settings import ExistingCluster, Settings
 from eks_runners.spec import capacity
-from eks_runners.spec.resolve import installed_charts
+from eks_runners.spec.stack import StackSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,14 +32,15 @@ class Site:
     network: Network | None = None
 
 
-def create_site(name: str, parent: pulumi.Resource, settings: Settings, context: AwsContext) -> Site:
+def create_site(name: str, parent: pulumi.Resource, stack: StackSpec, context: AwsContext) -> Site:
+    settings = stack.settings
     child, wanted = pulumi.ResourceOptions(parent=parent), settings.network
     network = None
     vpc_id: pulumi.Input[str]
     subnet_ids: list[pulumi.Input[str]]
     if wanted.existing:
         vpc_id, subnet_ids = wanted.existing.vpc_id, list(wanted.existing.subnet_ids)
-        needed = capacity.addresses_needed(list(settings.pools.values()))
+        needed = capacity.addresses_needed(stack)
         existing.check_subnets(vpc_id, wanted.existing.subnet_ids, needed, pulumi.InvokeOptions(parent=parent))
     else:
         network_args = NetworkArgs(
@@ -63,9 +64,7 @@ def create_site(name: str, parent: pulumi.Resource, settings: Settings, context:
         network_ready=network.ready if network else (),
         settings=settings.cluster.model_copy(update={"admins": admins}),
         viewers=[ci.preview_role] if ci.preview_role else [],
-        system_node_count=capacity.system_node_count(
-            settings.cluster.system_instance_type, list(settings.pools.values()), installed_charts(settings)
-        ),
+        system_node_count=capacity.system_node_count(stack),
         profile=settings.profile,
         assume_role_arn=settings.assume_role,
         context=context,
@@ -84,29 +83,31 @@ def create_site(name: str, parent: pulumi.Resource, settings: Settings, context:
 
 
 def find_site(
-    name: str, parent: pulumi.Resource, settings: Settings, theirs: ExistingCluster, context: AwsContext
+    name: str, parent: pulumi.Resource, settings: Settings, existing_cluster: ExistingCluster, context: AwsContext
 ) -> Site:
     child, look = pulumi.ResourceOptions(parent=parent), pulumi.InvokeOptions(parent=parent)
-    eks = existing.find_cluster(theirs.name, look) if theirs.name else None
-    issuer_url = eks.issuer_url if eks else str(theirs.issuer)
+    eks = existing.find_cluster(existing_cluster.name, look) if existing_cluster.name else None
+    issuer_url = eks.issuer_url if eks else str(existing_cluster.issuer)
     provider_arn: pulumi.Input[str]
-    if theirs.creates_oidc_provider:
-        args = OidcProviderArgs(issuer_url=issuer_url, audience=theirs.audience, context=context)
+    if existing_cluster.creates_oidc_provider:
+        args = OidcProviderArgs(issuer_url=issuer_url, audience=existing_cluster.audience, context=context)
         provider_arn = OidcProvider(f"{name}-oidc", args, child).arn
     else:
-        provider_arn = existing.find_oidc_provider(issuer_url, theirs.audience, theirs.oidc_provider_arn, look)
+        provider_arn = existing.find_oidc_provider(
+            issuer_url, existing_cluster.audience, existing_cluster.oidc_provider_arn, look
+        )
     provider = kubernetes_provider(
         f"{name}-kubernetes",
         child,
         identifier=issuer_url,
         kubeconfig=eks.endpoint.kubeconfig(profile=settings.profile, role_arn=settings.assume_role) if eks else None,
-        context=None if eks else theirs.context,
+        context=None if eks else existing_cluster.context,
     )
     return Site(
         provider=provider,
         oidc_provider_arn=provider_arn,
-        audience=theirs.audience,
+        audience=existing_cluster.audience,
         kubeconfig=eks.endpoint.kubeconfig(role_arn=settings.assume_role) if eks else None,
         control_plane_security_group_id=eks.control_plane_security_group_id if eks else "",
-        node_security_group_ids={group: group for group in theirs.node_security_group_ids},
+        node_security_group_ids={group: group for group in existing_cluster.node_security_group_ids},
     )

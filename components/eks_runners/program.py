@@ -9,6 +9,7 @@ from pulumi.runtime import config
 from eks_runners.errors import UserError
 from eks_runners.runner_platform import RunnerPlatform, RunnerPlatformArgs
 from eks_runners.settings import Settings
+from eks_runners.spec.checked import mark_checked
 from eks_runners.spec.reader import read_settings
 
 
@@ -29,7 +30,7 @@ def load_settings() -> Settings:
         settings, warnings = read_settings(pulumi.get_stack(), values, secret_keys, project=pulumi.get_project())
     for warning in warnings:
         pulumi.log.warn(str(warning))
-    return settings
+    return mark_checked(settings)
 
 
 def deploy(opts: pulumi.ResourceOptions | None = None) -> RunnerPlatform:

@@ -9,6 +9,7 @@ from eks_runners.addons.elastic_nodes import ElasticNodes, ElasticNodesArgs
 from eks_runners.addons.karpenter import Karpenter, KarpenterArgs
 from eks_runners.addons.logs import RunnerLogs, RunnerLogsArgs
 from eks_runners.addons.storage import StorageClassRef, WorkStorage, WorkStorageArgs
+from eks_runners.aws.cluster import Cluster
 from eks_runners.aws.context import AwsContext
 from eks_runners.aws.node_group import NodeGroup, NodeGroupArgs
 from eks_runners.aws.placement import Placement
@@ -24,36 +25,38 @@ from eks_runners.runners.pool import RunnerPool, RunnerPoolArgs
 from eks_runners.runners.scale_set_controller import ScaleSetController, ScaleSetControllerArgs, ScaleSetControllerRef
 from eks_runners.settings import Pool, Settings, names
 from eks_runners.spec import capacity
-from eks_runners.spec.resolve import installed_charts
+from eks_runners.spec.checked import checked_stack
+from eks_runners.spec.pool import PoolSpec, RunnerSet
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerPlatformArgs:
     settings: Settings
-    """As `load_settings` returns them."""
+    """As `load_settings` returns them, or built by hand. Those are resolved and checked as a stack file is."""
 
 
 class RunnerPlatform(pulumi.ComponentResource):
     """A whole stack: the cluster, whatever the pools need on it, and the pools."""
 
     def __init__(self, name: str, args: RunnerPlatformArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        self._stack = stack = checked_stack(args.settings, pulumi.log.warn)
         super().__init__("eks-runners:index:RunnerPlatform", name, None, opts)
-        settings = args.settings
-        self._prefix, self._settings, self._theirs = name, settings, settings.cluster.existing
+        settings = stack.settings
+        self._prefix, self._settings, self._existing = name, settings, settings.cluster.existing
         self._doctor = f"eks-runners doctor {settings.stack}"
         self._context = context = AwsContext(
             tags=settings.tags, role_path=settings.iam.path, permissions_boundary=settings.iam.permissions_boundary
         )
-        self._credentials = read_credentials(settings, pulumi.InvokeOptions(parent=self))
-        if self._theirs:
-            self._site = site = find_site(name, self, settings, self._theirs, context)
+        self._credentials = read_credentials(stack, pulumi.InvokeOptions(parent=self))
+        if self._existing:
+            self._site = site = find_site(name, self, settings, self._existing, context)
         else:
-            self._site = site = create_site(name, self, settings, context)
+            self._site = site = create_site(name, self, stack, context)
         self.network, self.cluster, self.kubeconfig = site.network, site.cluster, site.kubeconfig
         self.provider = site.provider
         """The Kubernetes provider, for resources of your own."""
 
-        charts = installed_charts(settings)
+        charts = stack.addons
         self.karpenter = self._karpenter() if "karpenter" in charts else None
         self.cert_manager = self._cert_manager() if "cert_manager" in charts else None
         has_webhook = any(pool.controller == "community" for pool in settings.pools.values())
@@ -62,16 +65,16 @@ class RunnerPlatform(pulumi.ComponentResource):
         self.community_controller = self._community_controller() if "community" in charts else None
         self.scale_set_controller = self._scale_set_controller() if "scale_set_controller" in charts else None
         self.storage = None
-        if self.cluster and any(pool.containers == "kubernetes" for pool in settings.pools.values()):
+        if self.cluster and any(pool.main.needs.work_volumes for pool in stack.pools.values()):
             storage_args = WorkStorageArgs(cluster=self.cluster, context=context)
             self.storage = WorkStorage(f"{name}-storage", storage_args, self._child)
         self.logs = self._logs(settings.logs.retention_days) if settings.logs else None
-        self.pools = {key: self._pool(key, pool) for key, pool in sorted(settings.pools.items())}
+        self.pools = {key: self._pool(stack.pools[key]) for key in sorted(stack.pools)}
 
         self.outputs: dict[str, object] = {"pools": {key: pool.summary for key, pool in self.pools.items()}}
         """What the standard program exports."""
         if self.kubeconfig is not None:
-            cluster_name = self._theirs.name if self._theirs else settings.name
+            cluster_name = self._existing.name if self._existing else settings.name
             self.outputs |= {"clusterName": cluster_name, "kubeconfig": self.kubeconfig}
         self.register_outputs(self.outputs)
 
@@ -113,15 +116,15 @@ class RunnerPlatform(pulumi.ComponentResource):
 
     def _community_controller(self) -> CommunityController:
         settings = self._settings
-        pools = [pool for pool in settings.pools.values() if pool.controller == "community"]
-        hosts = (pool.scope.host for pool in settings.pools.values() if pool.github is None)
+        pools = [spec for spec in self._stack.pools.values() if spec.pool.controller == "community"]
+        sharing = (spec.pool for spec in pools if self._stack.own_credential(spec.name) is None)
         args = CommunityControllerArgs(
             credential=self._credentials[settings.github],
-            scopes=[pool.scope for pool in pools if settings.verify and pool.github is None and not pool.paused],
-            github_host=next(hosts, settings.github.server or "github.com"),
+            scopes=[pool.scope for pool in sharing if settings.verify and not pool.paused],
+            github_host=self._stack.github_host,
             cert_manager=self.cert_manager,
             webhook_rules=self.webhook_rules,
-            kubernetes_mode=any(pool.containers == "kubernetes" for pool in pools),
+            kubernetes_mode=any(spec.main.needs.job_pod for spec in pools),
             doctor=self._doctor,
             version=settings.versions.community,
             placement=self._site.system,
@@ -155,65 +158,74 @@ class RunnerPlatform(pulumi.ComponentResource):
         )
         return RunnerLogs(f"{self._prefix}-logs", args, self._child)
 
-    def _nodes(self, key: str, pool: Pool) -> Placement | None:
+    def _nodes(self, pool: PoolSpec) -> Placement | None:
         """Nodes of the pool's own, so that no role is within reach of another pool's privileged pod."""
-        name, nodes_name = f"{self._prefix}-nodes-{key}", names.namespace(self._settings.stack, key)
-        their_karpenter = self._theirs and self._theirs.karpenter
-        if karpenter := their_karpenter.node_class if their_karpenter else self.karpenter:
-            driver = [self.storage.driver] if self.storage and pool.containers == "kubernetes" else []
+        name, nodes_name = f"{self._prefix}-nodes-{pool.name}", self._stack.namespace(pool.name)
+        existing_karpenter = self._existing and self._existing.karpenter
+        if karpenter := existing_karpenter.node_class if existing_karpenter else self.karpenter:
+            driver = [self.storage.driver] if self.storage and pool.main.needs.work_volumes else []
             args = ElasticNodesArgs(
-                node_pool_name=nodes_name, pool=pool, karpenter=karpenter, after=driver, context=self._context
+                node_pool_name=nodes_name, pool=pool.pool, karpenter=karpenter, after=driver, context=self._context
             )
             return ElasticNodes(name, args, self._child).placement
         if not self.cluster:
             return None
-        own = {names.POOL_LABEL: nodes_name}
-        group_args = NodeGroupArgs(
-            home=self.cluster.node_home,
-            display_name=nodes_name,
-            instance_types=capacity.instance_types(pool),
-            count=capacity.node_count(pool),
+        # A managed group has a fixed size, so each size of runner needs its own.
+        groups = {
+            runners.size: self._node_group(name, nodes_name, runners, self.cluster) for runners in pool.runner_sets
+        }
+        return replace(groups[None], sizes={size: nodes for size, nodes in groups.items() if size})
+
+    def _node_group(self, name: str, nodes_name: str, runners: RunnerSet, cluster: Cluster) -> Placement:
+        own = {names.POOL_LABEL: names.nodes(nodes_name, runners.size)}
+        args = NodeGroupArgs(
+            home=cluster.node_home,
+            display_name=own[names.POOL_LABEL],
+            instance_types=capacity.instance_types(runners),
+            count=capacity.node_count(runners),
             labels=own,
             taints=own,
-            volume_gib=capacity.volume_gib(pool, min(capacity.runners_per_node(pool), max(1, pool.max))),
-            spot=pool.capacity == "spot",
-            context=self._context,
+            volume_gib=capacity.managed_volume_gib(runners),
+            spot=runners.pool.capacity == "spot",
+            context=self._context.tagged(self, runners.pool.tags),
         )
-        placement = NodeGroup(name, group_args, self._child).placement
-        return replace(placement, ready=[*placement.ready, self.cluster.dns])
+        placement = NodeGroup(name + runners.suffix, args, self._child).placement
+        return replace(placement, ready=[*placement.ready, cluster.dns])
 
     def _controller(self, pool: Pool) -> CommunityControllerRef | ScaleSetControllerRef:
         if pool.controller == "community":
             any_system_node = Placement(taints={names.SYSTEM_TAINT: "true"})
-            theirs = CommunityControllerRef(ready=[made.rule for made in self.webhook_rules], placement=any_system_node)
-            return self.community_controller.ref if self.community_controller else theirs
+            existing = CommunityControllerRef(
+                ready=[made.rule for made in self.webhook_rules], placement=any_system_node
+            )
+            return self.community_controller.ref if self.community_controller else existing
         if self.scale_set_controller:
             return self.scale_set_controller.ref
-        found = self._theirs and self._theirs.scale_set_controller
+        found = self._existing and self._existing.scale_set_controller
         assert found  # Otherwise ours would have been installed.
         return ScaleSetControllerRef(
             namespace=found.namespace, service_account=found.service_account, version=found.version
         )
 
     def _storage_class(self) -> StorageClassRef | None:
-        if self._theirs and self._theirs.storage_class:
-            return StorageClassRef(self._theirs.storage_class)
+        if self._existing and self._existing.storage_class:
+            return StorageClassRef(self._existing.storage_class)
         return self.storage.ref if self.storage else None
 
-    def _pool(self, key: str, pool: Pool) -> RunnerPool:
-        settings = self._settings
-        uses_the_controllers = pool.github is None and pool.controller == "community" and self.community_controller
+    def _pool(self, spec: PoolSpec) -> RunnerPool:
+        key, pool, settings = spec.name, spec.pool, self._settings
+        github = self._stack.own_credential(key)
         args = RunnerPoolArgs(
             pool_name=key,
             pool=pool,
             controller=self._controller(pool),
             oidc_provider_arn=self._site.oidc_provider_arn,
             audience=self._site.audience,
-            credential=None if uses_the_controllers else self._credentials[pool.github or settings.github],
-            namespace=names.namespace(settings.stack, key),
-            role_name=names.pool_role(settings.name, key),
-            placement=self._nodes(key, pool),
-            storage=self._storage_class() if pool.containers == "kubernetes" else None,
+            credential=self._credentials[github] if github else None,
+            namespace=self._stack.namespace(key),
+            role_name=self._stack.role_name(key),
+            placement=self._nodes(spec),
+            storage=self._storage_class() if spec.main.needs.work_volumes else None,
             egress=settings.egress,
             verify=settings.verify,
             doctor=self._doctor,

@@ -17,7 +17,7 @@ for workflow in sorted(EXAMPLES.glob("*/workflow.yml")):
     for controller in CONTROLLERS:
         for name, pool in yaml.safe_load(stack_file.read_text())["config"]["eks-runners:pools"].items():
             watched = {"watchRepositories": ["widgets"]} if controller == "community" and "group" in pool else {}
-            POOLS[f"{controller}-{name}"] = {**pool, **watched, "controller": controller}
+            POOLS[f"{controller}-{name}"] = {**pool, **watched, "controller": controller, "memory": "256Mi"}
         for name, job in yaml.safe_load(workflow.read_text())["jobs"].items():
             pool = job["runs-on"].partition("-")[2]
             JOBS[f"{workflow.parent.name}/{name}/{controller}"] = {**job, "runs-on": f"test-{controller}-{pool}"}
@@ -48,9 +48,14 @@ def stack(on_existing_cluster, cluster, registry):
     return made
 
 
+@pytest.fixture(scope="module")
+def jobs(stack, github):
+    return {name: github.queue(job, files=FILES) for name, job in JOBS.items()}
+
+
 @pytest.mark.parametrize("name", JOBS)
-def test_the_examples_job_passes(stack, github, cluster, name):
-    assert PROOF[name.partition("/")[0]] in passed(github.queue(JOBS[name], files=FILES))
+def test_the_examples_job_passes(jobs, cluster, name):
+    assert PROOF[name.partition("/")[0]] in passed(jobs[name])
 
 
 def test_doctor_finds_nothing_wrong(stack):

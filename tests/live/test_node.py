@@ -91,7 +91,7 @@ def test_a_container_in_the_docker_sidecar_gets_the_role_with_the_documented_opt
     pod = copy.deepcopy(template(graph))
     folder = "/var/run/secrets/eks.amazonaws.com/serviceaccount"
     options = f"--group-add 1001 -e AWS_ROLE_ARN -e AWS_WEB_IDENTITY_TOKEN_FILE -e AWS_REGION -v {folder}:{folder}:ro"
-    script = f"docker run --user 4242 {options} -e AWS_ROLE_SESSION_NAME {images.BUILD_TOOLS} {WHO_AM_I}"
+    script = f"docker run --user 4242 {options} -e HOME=/tmp {images.BUILD_TOOLS} {WHO_AM_I}"
     as_runner = {"image": images.BUILD_TOOLS, "securityContext": {"runAsUser": 1001}}
     container(pod).update(as_runner, command=["bash", "-c", script])
     container(pod, "externals").update(as_runner, command=["true"])
@@ -100,7 +100,7 @@ def test_a_container_in_the_docker_sidecar_gets_the_role_with_the_documented_opt
 
 
 def test_the_nodes_root_is_not_the_machines_and_there_is_no_route_out(node):
-    assert node.run("cat", "/proc/self/uid_map").split()[:2] == ["0", str(machine.NODE_ROOT_ID)]
+    assert node.run("cat", "/proc/1/uid_map").split()[:2] == ["0", str(machine.NODE_ROOT_ID)]
     assert "default" not in machine.run("ip", "route")
     assert {link["ifname"] for link in json.loads(machine.run("ip", "-json", "link"))} == {"lo", "vpc", node.name}
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from eks_runners import GitHubCredential
-from eks_runners.addons.kubernetes import Namespace
+from eks_runners.addons.namespace import Namespace
 from eks_runners.testing import SECRET, run_program
 from tests.graphs import (
     APP,

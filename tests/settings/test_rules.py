@@ -266,6 +266,7 @@ WARNED = [
     (stack(versions={"scaleSet": "0.14.2"}), "versions.scaleSet", "does not install"),
     (stack({"capacity": "spot"}, cluster=MANAGED), "pool.capacity", "fall-back"),
     (stack({"nodeCount": 1}, cluster=MANAGED), "pool.nodeCount", "fewer than max"),
+    (stack({"instanceTypes": ["i4i.large", "i4i.4xlarge"], "cpu": 4}), "pool.instanceTypes[0]", "too small"),
     (existing(), "pool.nodeSelector", "privileged"),
     (existing(PLAIN, base={"name": "shared"}), "cluster.existing.nodeSecurityGroupIds", "9443"),
     (stack(cluster=PRIVATE), "cluster.endpoint", "new VPC"),
@@ -335,7 +336,7 @@ def test_a_pool_is_checked_alone_for_library_users():
     assert check_pool("build", Pool(scope="acme/widgets", aws=Grants(ecr_push=["x"]), runs_on="x")) == []
     pool = Pool(scope="acme", min=11, aws=Grants(ecr_push=["x"]), env={"AWS_ROLE_ARN": ROLE})
     keys = [problem.key for problem in check_pool("build", pool)]
-    assert keys == ["pools.build.min", "pools.build.group", "pools.build.env.AWS_ROLE_ARN"]
+    assert sorted(keys) == ["pools.build.env.AWS_ROLE_ARN", "pools.build.group", "pools.build.min"]
 
 
 @pytest.mark.parametrize(

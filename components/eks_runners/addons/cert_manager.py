@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import pulumi
 
 from eks_runners import charts
-from eks_runners.addons.egress import mirrored
 from eks_runners.addons.helm import ChartArgs, install
-from eks_runners.addons.kubernetes import Namespace, requests
+from eks_runners.addons.namespace import Namespace
+from eks_runners.features.egress import mirrored
+from eks_runners.k8s.fields import requests
 from eks_runners.k8s.merging import merge
 
 
@@ -21,7 +22,7 @@ class CertManager(pulumi.ComponentResource):
     """Its release completes only once its webhook has accepted a request, so whatever waits for it can use it."""
 
     def __init__(self, name: str, args: CertManagerArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("eks-runners:index:CertManager", name, None, opts)
+        super().__init__("eks-runners:index:CertManager", name, None, args.placement.on_its_cluster(opts))
         namespace = Namespace(name, self, "cert-manager", after=args.placement.ready)
         pod = args.placement.pod_fields | {"resources": requests("10m", "64Mi")}
         values = {

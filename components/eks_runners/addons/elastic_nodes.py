@@ -1,7 +1,7 @@
 """Nodes of a pool's own that come and go with its runners."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -11,8 +11,10 @@ from eks_runners.aws.context import AwsContext
 from eks_runners.aws.node_group import ROOT_DEVICE
 from eks_runners.aws.placement import Placement
 from eks_runners.iam.documents import Json
-from eks_runners.settings import Pool, names
+from eks_runners.settings import Pool, SettingsError, names
 from eks_runners.spec import capacity
+from eks_runners.spec.pool import PoolSpec, RunnerSet
+from eks_runners.spec.rules import check_elastic_nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +22,7 @@ class ElasticNodesArgs:
     node_pool_name: str
     """Names the NodePool, and is the value of the nodes' label and taint."""
     pool: Pool
-    """Its sizes, `arch`, `capacity` and `max` decide the nodes."""
+    """Its requests, `arch`, `capacity`, `max` and `tags`, and those of its `sizes`, decide the nodes."""
     karpenter: Karpenter | str
     """The stack's Karpenter, or the name of an EC2NodeClass of one that the cluster has already."""
     after: Sequence[pulumi.Resource] = ()
@@ -30,45 +32,76 @@ class ElasticNodesArgs:
 
 
 class ElasticNodes(pulumi.ComponentResource):
-    """A NodePool that no other pool's pods land on, sized and limited by the pool's settings."""
+    """Nodes that no other pool's pods land on, sized and limited by the pool's settings.
+
+    Each size gets a NodePool too, which adds the size's own limit. Where the pool's nodes would do for the size, both
+    NodePools put the same label and taint on their nodes, so runners of either use any that has room.
+    """
 
     def __init__(self, name: str, args: ElasticNodesArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("eks-runners:index:ElasticNodes", name, None, opts)
-        timeouts = pulumi.CustomTimeouts(delete=f"{_drain_minutes(args.pool) + 10}m")
-        metadata = {"name": args.node_pool_name}
-        self.node_class: k8s.apiextensions.CustomResource | None = None
-        if isinstance(args.karpenter, Karpenter):
-            self.node_class = k8s.apiextensions.CustomResource(
-                f"{name}-class",
-                api_version="karpenter.k8s.aws/v1",
-                kind="EC2NodeClass",
-                # Ready means that Karpenter has found the subnets and passed a dry run of a launch.
-                metadata=metadata | {"annotations": {"pulumi.com/waitFor": "condition=Ready"}},
-                spec=_node_class(args, args.karpenter),
-                # Only the controller terminates its instances and clears the finalizers.
-                opts=pulumi.ResourceOptions(parent=self, depends_on=[args.karpenter.release], custom_timeouts=timeouts),
-            )
-        own = {names.POOL_LABEL: args.node_pool_name}
+        spec = PoolSpec(args.node_pool_name, args.pool)
+        if problems := check_elastic_nodes(spec):
+            raise SettingsError(problems)
+        home = args.karpenter.node_home if isinstance(args.karpenter, Karpenter) else None
+        cluster = Placement(provider=home.provider if home else None)
+        super().__init__("eks-runners:index:ElasticNodes", name, None, cluster.on_its_cluster(opts))
+        self._prefix, self._args, self._cluster = name, args, cluster
+        self._timeouts = pulumi.CustomTimeouts(delete=f"{_drain_minutes(args.pool) + 10}m")
+        self.node_class = self._node_class(spec.main)
+        self.node_pool, placement = self._node_pool(spec.main, spec.main, self.node_class)
+        sizes = {}
+        for runners in spec.runner_sets[1:]:
+            shares = capacity.shares_nodes(args.pool, runners.pool)
+            like, node_class = (spec.main, self.node_class) if shares else (runners, self._node_class(runners))
+            _, sizes[str(runners.size)] = self._node_pool(runners, like, node_class)
+        self.placement = replace(placement, sizes=sizes)
+        self.register_outputs({})
+
+    def _name_of(self, runners: RunnerSet) -> str:
+        return names.nodes(self._args.node_pool_name, runners.size)
+
+    def _node_class(self, runners: RunnerSet) -> k8s.apiextensions.CustomResource | None:
+        args, name = self._args, self._name_of(runners)
+        if not isinstance(args.karpenter, Karpenter):
+            return None
+        tags = args.context.tagged(self, runners.pool.tags).named(name)
+        return k8s.apiextensions.CustomResource(
+            f"{self._prefix}{runners.suffix}-class",
+            api_version="karpenter.k8s.aws/v1",
+            kind="EC2NodeClass",
+            # Ready means that Karpenter has found the subnets and passed a dry run of a launch.
+            metadata={"name": name, "annotations": {"pulumi.com/waitFor": "condition=Ready"}},
+            spec=_node_class(runners.pool, args.karpenter, tags),
+            # Only the controller terminates its instances and clears the finalizers.
+            opts=pulumi.ResourceOptions(
+                parent=self, depends_on=[args.karpenter.release], custom_timeouts=self._timeouts
+            ),
+        )
+
+    def _node_pool(
+        self, runners: RunnerSet, like: RunnerSet, node_class: pulumi.Resource | None
+    ) -> tuple[k8s.apiextensions.CustomResource, Placement]:
+        """A NodePool for `runners`, whose nodes have the class, label and taint of those of `like`."""
+        args, own = self._args, {names.POOL_LABEL: self._name_of(like)}
         # The class's finalizer waits for nodes that go only with the NodePool.
-        needs = [*([self.node_class] if self.node_class else ()), *args.after]
-        self.node_pool = k8s.apiextensions.CustomResource(
-            f"{name}-pool",
+        needs = [*([node_class] if node_class else ()), *args.after]
+        node_pool = k8s.apiextensions.CustomResource(
+            f"{self._prefix}{runners.suffix}-pool",
             api_version="karpenter.sh/v1",
             kind="NodePool",
-            metadata=metadata,
-            spec=_node_pool(args.pool, own, args.karpenter if isinstance(args.karpenter, str) else args.node_pool_name),
-            opts=pulumi.ResourceOptions(parent=self, depends_on=needs, custom_timeouts=timeouts),
+            metadata={"name": self._name_of(runners)},
+            spec=_node_pool(runners, own, args.karpenter if isinstance(args.karpenter, str) else self._name_of(like)),
+            opts=pulumi.ResourceOptions(parent=self, depends_on=needs, custom_timeouts=self._timeouts),
         )
-        self.placement = Placement(node_selector=own, taints=own, ready=[self.node_pool])
-        self.register_outputs({})
+        return node_pool, replace(self._cluster, node_selector=own, taints=own, ready=[node_pool])
 
 
 def _drain_minutes(pool: Pool) -> int:
     return pool.max_job_minutes + 60
 
 
-def _node_class(args: ElasticNodesArgs, karpenter: Karpenter) -> Json:
-    size = capacity.volume_gib(args.pool, capacity.workspaces_per_node(args.pool))
+def _node_class(pool: Pool, karpenter: Karpenter, tags: dict[str, str]) -> Json:
+    size = capacity.volume_gib(pool, capacity.workspaces_per_node(pool))
     disk = {"volumeSize": f"{size}Gi", "volumeType": "gp3", "encrypted": True, "deleteOnTermination": True}
     return {
         "instanceProfile": karpenter.instance_profile.name,
@@ -77,11 +110,13 @@ def _node_class(args: ElasticNodesArgs, karpenter: Karpenter) -> Json:
         "securityGroupSelectorTerms": [{"id": karpenter.node_home.security_group_id}],
         "metadataOptions": {"httpEndpoint": "enabled", "httpTokens": "required", "httpPutResponseHopLimit": 1},
         "blockDeviceMappings": [{"deviceName": ROOT_DEVICE, "ebs": disk}],
-        "tags": args.context.named(args.node_pool_name),
+        "tags": tags,
     }
 
 
-def _node_pool(pool: Pool, own: dict[str, str], node_class: str) -> Json:
+def _node_pool(runners: RunnerSet, own: dict[str, str], node_class: str) -> Json:
+    pool = runners.pool
+
     def one_of(key: str, *values: str) -> Json:
         return {"key": key, "operator": "In", "values": list(values)}
 
@@ -96,7 +131,7 @@ def _node_pool(pool: Pool, own: dict[str, str], node_class: str) -> Json:
         one_of("karpenter.sh/capacity-type", *sorted({pool.capacity, "on-demand"})),
         *([one_of("node.kubernetes.io/instance-type", *pool.instance_types)] if pool.instance_types else modern),
     ]
-    cores = capacity.cpu_limit(pool)
+    cores = capacity.cpu_limit(runners)
     return {
         "template": {
             "metadata": {"labels": own},
@@ -111,5 +146,5 @@ def _node_pool(pool: Pool, own: dict[str, str], node_class: str) -> Json:
         },
         # The default budget would let only a tenth of the empty nodes go at a time.
         "disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "5m", "budgets": [{"nodes": "100%"}]},
-        "limits": {"cpu": str(cores)} if cores else {"nodes": str(capacity.node_limit(pool))},
+        "limits": {"cpu": str(cores)} if cores else {"nodes": str(capacity.node_limit(runners))},
     }

@@ -6,16 +6,17 @@ import pulumi
 import pulumi_aws as aws
 
 from eks_runners import charts
-from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install
 from eks_runners.addons.interruption_queue import create_interruption_queue
-from eks_runners.addons.kubernetes import env_list, requests
+from eks_runners.addons.namespace import publish_ca
 from eks_runners.aws.cluster import Cluster
 from eks_runners.aws.context import AwsContext
 from eks_runners.aws.irsa_role import IrsaRole, IrsaRoleArgs
 from eks_runners.aws.role import create_node_role
+from eks_runners.features.egress import mirrored, outbound
 from eks_runners.iam.karpenter import controller_policy
 from eks_runners.iam.trust import ServiceAccountRef
+from eks_runners.k8s.fields import env_list, requests
 from eks_runners.k8s.merging import merge
 from eks_runners.settings import names
 
@@ -34,7 +35,7 @@ class Karpenter(pulumi.ComponentResource):
     """The controller with its role and queue, and the role under which its nodes join. `ElasticNodes` uses it."""
 
     def __init__(self, name: str, args: KarpenterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("eks-runners:index:Karpenter", name, None, opts)
+        super().__init__("eks-runners:index:Karpenter", name, None, args.cluster.system.on_its_cluster(opts))
         cluster, context = args.cluster, args.context
         child = pulumi.ResourceOptions(parent=self)
         account = context.account(self)
@@ -88,23 +89,23 @@ class Karpenter(pulumi.ComponentResource):
             egress=args.egress,
             opts=child,
         )
-        way_out = outbound(args.egress)
+        egress = outbound(args.egress)
         values = {
             **args.placement.pod_fields,
             "replicas": 1,  # Two would need two system nodes. Running jobs do not depend on it.
-            "podAnnotations": way_out.annotations,
+            "podAnnotations": egress.annotations,
             "serviceAccount": {"name": _ACCOUNT.name, "annotations": {"eks.amazonaws.com/role-arn": self.role.arn}},
             "settings": {
                 "clusterName": cluster.cluster_name,
                 "clusterEndpoint": cluster.endpoint.url,
                 "interruptionQueue": self.queue.name,
             },
-            "extraVolumes": way_out.volumes,
+            "extraVolumes": egress.volumes,
             "controller": {
                 "image": {"repository": mirrored(args.egress, "public.ecr.aws/karpenter/controller")},
                 # It cannot ask the metadata service for the region.
-                "env": env_list({"AWS_REGION": account.region}) + way_out.env,
-                "extraVolumeMounts": way_out.mounts,
+                "env": env_list({"AWS_REGION": account.region}) + egress.env,
+                "extraVolumeMounts": egress.mounts,
                 "resources": requests("200m", "512Mi"),
             },
         }

@@ -8,13 +8,15 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_kubernetes as k8s
 
-from eks_runners.addons.egress import mirrored, outbound, publish_ca
-from eks_runners.addons.kubernetes import Namespace, requests
-from eks_runners.addons.service_account import AnnotatedServiceAccount, AnnotatedServiceAccountArgs, WebIdentity
+from eks_runners.addons.namespace import Namespace, publish_ca
+from eks_runners.addons.service_account import AnnotatedServiceAccount, AnnotatedServiceAccountArgs
 from eks_runners.aws.context import AwsContext
 from eks_runners.aws.irsa_role import IrsaRole, IrsaRoleArgs
+from eks_runners.features.egress import mirrored, outbound
+from eks_runners.features.identity import WebIdentity
 from eks_runners.iam.documents import allow, document
 from eks_runners.iam.trust import STS_AUDIENCE, ServiceAccountRef
+from eks_runners.k8s.fields import requests
 from eks_runners.settings import Egress, names
 
 _IMAGE = "public.ecr.aws/aws-observability/aws-for-fluent-bit:3.4.17"
@@ -79,7 +81,7 @@ class RunnerLogs(pulumi.ComponentResource):
         )
 
         identity = WebIdentity(role_arn=self.role.arn, region=region, audience=args.audience)
-        way_out = outbound(args.egress)
+        egress = outbound(args.egress)
         tail = ["tag=pod.*", f"path=/var/log/containers/*_{args.namespace_prefix}*_*.log", "multiline.parser=cri"]
         tail += ["read_from_head=on", "refresh_interval=5", "db=/state/tail.db", "skip_long_lines=on"]
         send = [
@@ -96,11 +98,11 @@ class RunnerLogs(pulumi.ComponentResource):
             "name": "fluent-bit",
             "image": mirrored(args.egress, _IMAGE),
             "command": command,
-            "env": identity.env + way_out.env,
+            "env": identity.env + egress.env,
             "resources": requests("25m", "64Mi"),
             "volumeMounts": [
                 identity.mount,
-                *way_out.mounts,
+                *egress.mounts,
                 {"name": "logs", "mountPath": "/var/log", "readOnly": True},
                 {"name": "state", "mountPath": "/state"},
             ],
@@ -114,14 +116,14 @@ class RunnerLogs(pulumi.ComponentResource):
             "containers": [container],
             "volumes": [
                 identity.volume,
-                *way_out.volumes,
+                *egress.volumes,
                 {"name": "logs", "hostPath": {"path": "/var/log"}},
                 {"name": "state", "emptyDir": {}},
             ],
         }
         spec: Any = {
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels, "annotations": way_out.annotations}, "spec": pod},
+            "template": {"metadata": {"labels": labels, "annotations": egress.annotations}, "spec": pod},
         }
         ca = publish_ca(name, args.egress, args.namespace, namespace.child())
         self.agent = k8s.apps.v1.DaemonSet(

@@ -1,4 +1,4 @@
-"""A ServiceAccount that stands for an IAM role, and what its pods need to use it."""
+"""A ServiceAccount that stands for an IAM role."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,47 +6,8 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_runners.addons.kubernetes import env_list, field_env
-from eks_runners.iam.documents import Json
+from eks_runners.features.identity import TOKEN_SECONDS
 from eks_runners.iam.trust import STS_AUDIENCE, ServiceAccountRef
-
-TOKEN_FOLDER = "/var/run/secrets/eks.amazonaws.com/serviceaccount"
-TOKEN_SECONDS = 3600
-_TOKEN_VOLUME = "aws-iam-token"
-"""The identity webhook's own name for it, so that the webhook, where there is one, adds no second."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class WebIdentity:
-    """The token volume and variables of IRSA, for writing into a pod.
-
-    The identity webhook would add the same, but it is silently skipped when it is down or has not seen the
-    ServiceAccount yet, and clusters other than EKS have none.
-    """
-
-    role_arn: pulumi.Input[str]
-    region: pulumi.Input[str]
-    audience: str = STS_AUDIENCE
-
-    @property
-    def env(self) -> list[Json]:
-        values = {
-            "AWS_ROLE_ARN": self.role_arn,
-            "AWS_WEB_IDENTITY_TOKEN_FILE": f"{TOKEN_FOLDER}/token",
-            "AWS_REGION": self.region,
-            "AWS_DEFAULT_REGION": self.region,
-            "AWS_STS_REGIONAL_ENDPOINTS": "regional",
-        }
-        return [*env_list(values), field_env("AWS_ROLE_SESSION_NAME", "metadata.name")]  # Leads CloudTrail to the pod.
-
-    @property
-    def mount(self) -> Json:
-        return {"name": _TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": True}
-
-    @property
-    def volume(self) -> Json:
-        token = {"audience": self.audience, "expirationSeconds": TOKEN_SECONDS, "path": "token"}
-        return {"name": _TOKEN_VOLUME, "projected": {"sources": [{"serviceAccountToken": token}]}}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,8 +18,9 @@ from eks_runners.aws.oidc_provider import OidcProvider, OidcProviderArgs
 from eks_runners.aws.role import create_node_role, create_role
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import ServiceAccountRef, service_trust
-from eks_runners.settings import ClusterSettings, names
+from eks_runners.settings import ClusterSettings, SettingsError, names
 from eks_runners.spec import capacity
+from eks_runners.spec.rules import check_cluster_alone
 
 _CREATED_BY = "EKS control plane. The cluster was created by "
 
@@ -54,6 +55,8 @@ class Cluster(pulumi.ComponentResource):
     """The control plane, access to it, its OIDC provider, networking add-ons and nodes that only controllers use."""
 
     def __init__(self, name: str, args: ClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        if problems := check_cluster_alone(args.settings):
+            raise SettingsError(problems)
         super().__init__("eks-runners:index:Cluster", name, None, opts)
         self._prefix, self._args = name, args
         settings, context = args.settings, args.context
@@ -135,6 +138,7 @@ class Cluster(pulumi.ComponentResource):
             security_group_id=self.node_security_group.id,
             role_arn=node.role.arn,
             ready=[*args.network_ready, *rules, *node.ready, cni, proxy],
+            provider=self.provider,
         )
         self.system_nodes = NodeGroup(
             f"{name}-system",

@@ -1,5 +1,6 @@
 """What the AWS components share: the account that they deploy to, and its rules for tags and roles."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -50,6 +51,13 @@ class AwsContext:
                 caller_arn=caller.arn,
             )
         return self._account
+
+    def tagged(self, parent: pulumi.Resource, tags: Mapping[str, str]) -> "AwsContext":
+        """The same context with more tags."""
+        self.account(parent)  # So that the copy need not look it up again.
+        more = copy.copy(self)
+        more.tags = {**self.tags, **tags}
+        return more
 
     def named(self, name: str) -> dict[str, str]:
         """The tags, with the `Name` that the EC2 console shows."""

@@ -28,6 +28,8 @@ class NodeHome:
     """The role of managed nodes."""
     ready: Sequence[pulumi.Resource] = ()
     """Routes, rules, policies and the CNI: without them nodes never join, or fall silent during a destroy."""
+    provider: pulumi.ProviderResource | None = None
+    """The cluster's Kubernetes provider."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,5 +99,7 @@ class NodeGroup(pulumi.ComponentResource):
             tags=args.context.tags,
             opts=pulumi.ResourceOptions(parent=self, depends_on=home.ready),  # See `NodeHome.ready`.
         )
-        self.placement = Placement(node_selector=args.labels, taints=args.taints, ready=[self.group])
+        self.placement = Placement(
+            node_selector=args.labels, taints=args.taints, ready=[self.group], provider=home.provider
+        )
         self.register_outputs({"name": self.group.node_group_name})

@@ -17,6 +17,16 @@ class Placement:
     """The nodes' `NoSchedule` taints."""
     ready: Sequence[pulumi.Resource] = ()
     """What must exist while pods run there: the nodes, their rules and routes, and DNS."""
+    provider: pulumi.ProviderResource | None = None
+    """The Kubernetes provider of the nodes' cluster."""
+    sizes: Mapping[str, "Placement"] = field(default_factory=dict)
+    """For a pool's nodes: those of each of its sizes."""
+
+    def on_its_cluster(self, opts: pulumi.ResourceOptions | None) -> pulumi.ResourceOptions | None:
+        """A component's options with this provider, unless they name a Kubernetes provider themselves."""
+        if self.provider is None:
+            return opts
+        return pulumi.ResourceOptions.merge(pulumi.ResourceOptions(providers=[self.provider]), opts)
 
     @property
     def pod_fields(self) -> Json:

@@ -9,12 +9,13 @@ from typing import Any
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_runners.addons.egress import CA_FILE, Outbound, mirrored, outbound
-from eks_runners.addons.kubernetes import Namespace, env_list, literal, requests
-from eks_runners.addons.service_account import WebIdentity
+from eks_runners.addons.namespace import Namespace
 from eks_runners.aws.placement import Placement
+from eks_runners.features.egress import CA_FILE, Outbound, mirrored, outbound
+from eks_runners.features.identity import WebIdentity
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import ServiceAccountRef
+from eks_runners.k8s.fields import env_list, literal, requests
 from eks_runners.k8s.merging import merge
 from eks_runners.runners.credential import GitHubCredential
 from eks_runners.settings import Egress, Scope
@@ -47,6 +48,15 @@ class ApiQuestion:
     """A POSIX regular expression that a successful answer must match."""
 
 
+@dataclass(frozen=True)
+class GitHubProof:
+    """How to see that the controller has reached GitHub for some runners."""
+
+    question: ApiQuestion
+    reruns_on: str
+    """Changes when an earlier answer no longer counts."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checks:
     """Makes the checks of one namespace. A check runs again only when its `reruns_on` or its pod changes."""
@@ -68,9 +78,11 @@ class Checks:
         after: Sequence[pulumi.Resource],
     ) -> k8s.batch.v1.Job:
         """Passes when STS reports the identity's own role to a pod of `account`."""
-        way_out = outbound(self.egress)
+        egress = outbound(self.egress)
         needs = Outbound(
-            identity.env + way_out.env, [identity.mount, *way_out.mounts], [identity.volume, *way_out.volumes]
+            identity.env + egress.env,
+            [identity.mount, *egress.mounts],
+            [identity.volume, *egress.volumes],
         )
         variables = {"CHECK": "identity", "EXTRA_CA": CA_FILE}
         failure = f"A pod of {account.subject} does not get its IAM role."

@@ -7,13 +7,14 @@ import pulumi
 
 from eks_runners import charts
 from eks_runners.addons.cert_manager import CertManager
-from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install, install_crds
-from eks_runners.addons.kubernetes import Namespace, node_choice, requests
+from eks_runners.addons.namespace import Namespace, publish_ca
 from eks_runners.aws.placement import Placement
 from eks_runners.aws.webhook_rule import WEBHOOK_PORT, WebhookRule
 from eks_runners.errors import UserError
+from eks_runners.features.egress import mirrored, outbound
 from eks_runners.iam.documents import Json
+from eks_runners.k8s.fields import node_choice, requests
 from eks_runners.k8s.merging import merge
 from eks_runners.runners.checks import DOCTOR, ApiQuestion, Checks
 from eks_runners.runners.credential import DIGEST_ANNOTATION, GitHubCredential
@@ -85,7 +86,7 @@ class CommunityController(pulumi.ComponentResource):
         ports = {rule.port for rule in args.webhook_rules} or {WEBHOOK_PORT}
         if len(ports) > 1:
             raise UserError(f"{name}: webhook_rules open the ports {sorted(ports)}; give them all the same port")
-        super().__init__("eks-runners:index:CommunityController", name, None, opts)
+        super().__init__("eks-runners:index:CommunityController", name, None, args.placement.on_its_cluster(opts))
         namespace = Namespace(name, self, "actions-runner-system", after=args.placement.ready)
         self.crds = install_crds(name, charts.COMMUNITY, args, self)
         ca = publish_ca(name, args.egress, namespace.name, namespace.child())
@@ -103,7 +104,7 @@ class CommunityController(pulumi.ComponentResource):
             for url, scope in {scope.url: scope for scope in args.scopes}.items()
         ]
 
-        way_out = outbound(args.egress)
+        egress = outbound(args.egress)
         values = merge(
             {
                 **args.placement.pod_fields,
@@ -113,11 +114,11 @@ class CommunityController(pulumi.ComponentResource):
                 "image": {"repository": mirrored(args.egress, _IMAGE)},
                 "metrics": {"proxy": {"enabled": False}},  # Its image is old and a third party's.
                 "rbac": {"allowGrantingKubernetesContainerModePermissions": args.kubernetes_mode},
-                "podAnnotations": {DIGEST_ANNOTATION: args.credential.digest, **way_out.annotations},
+                "podAnnotations": {DIGEST_ANNOTATION: args.credential.digest, **egress.annotations},
                 "resources": requests("50m", "128Mi"),
-                **({"env": way_out.env} if way_out.env else {}),  # The chart renders an empty list as broken YAML.
-                "additionalVolumes": way_out.volumes,
-                "additionalVolumeMounts": way_out.mounts,
+                **({"env": egress.env} if egress.env else {}),  # The chart renders an empty list as broken YAML.
+                "additionalVolumes": egress.volumes,
+                "additionalVolumeMounts": egress.mounts,
             },
             args.helm_values,
         )

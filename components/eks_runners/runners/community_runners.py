@@ -6,13 +6,14 @@ from datetime import datetime, timedelta
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_runners.addons.kubernetes import Namespace
+from eks_runners.addons.namespace import Namespace
+from eks_runners.features.contribution import Contribution
 from eks_runners.iam.documents import Json
 from eks_runners.k8s.stored_form import stored_form
-from eks_runners.runners.checks import ApiQuestion
+from eks_runners.runners.checks import ApiQuestion, GitHubProof
 from eks_runners.runners.community_controller import GROUP
-from eks_runners.runners.pod import RunnerPod
 from eks_runners.settings import Pool, WorkingHours, names
+from eks_runners.spec.pool import RunnerSet
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _A_MONDAY = "2024-01-01"
@@ -21,59 +22,57 @@ _A_MONDAY = "2024-01-01"
 def create_runners(
     name: str,
     namespace: Namespace,
-    pod: RunnerPod,
+    runners: RunnerSet,
+    made: Contribution,
     *,
-    pool_name: str,
-    runs_on: str,
     secret_name: str | None,
     after: Sequence[pulumi.Resource],
-) -> tuple[pulumi.Resource, ApiQuestion]:
-    """The last resource made, and the question whose answer shows that the controller has reached GitHub."""
-    pool, template = pod.pool, pod.template
+) -> tuple[pulumi.Resource, GitHubProof]:
+    """Returns the last resource made."""
+    pool, template = runners.pool, made.pod
     credential = {"githubAPICredentialsFrom": {"secretRef": {"name": secret_name}}} if secret_name else {}
     runner = {
         **template["spec"],
         **credential,
         pool.scope.kind: pool.scope.slug,
-        "labels": list(dict.fromkeys([runs_on, *pool.labels])),
-        "dockerEnabled": pool.containers == "dind",
+        "labels": list(dict.fromkeys([runners.runs_on, *pool.labels])),
+        **made.runner_deployment,
     }
     if pool.group:
         runner["group"] = pool.group
-    if pool.containers == "kubernetes":
-        runner |= {"containerMode": "kubernetes", "workVolumeClaimTemplate": pod.work_claim}
     # Another scope or Secret makes a new RunnerDeployment, so that the old runners are gone before their Secret is.
     # The name is short because a job's pod keeps only 54 characters of its runner's.
-    deployment_name = f"{pool_name[:28].rstrip('-')}-{names.digest(f'{pool.scope.url} {secret_name}', 6)}"
+    start = (runners.pool_name + runners.suffix.replace(".", "-"))[:28].rstrip("-")
+    deployment_name = f"{start}-{names.digest(f'{pool.scope.url} {secret_name}{runners.suffix}', 6)}"
+    labels = {"labels": runners.labels} if runners.labels else {}
     # The check reads the autoscaler's status, so none may be left from another scope or from a pause.
     autoscaler_name = f"{deployment_name}-paused" if pool.paused else deployment_name
     deployment = k8s.apiextensions.CustomResource(
         f"{name}-runners",
         api_version=f"{GROUP}/v1alpha1",
         kind="RunnerDeployment",
-        metadata=namespace.metadata(deployment_name),
+        metadata=namespace.metadata(deployment_name, **labels),
         # Without `replicas` even a paused pool starts one runner. From then on the field is the autoscaler's.
         spec={"replicas": 0, "template": stored_form(template | {"spec": runner})},
         opts=namespace.child(
             *after,
             ignore_changes=["spec.replicas"],
-            custom_timeouts=pulumi.CustomTimeouts(delete=f"{pod.removal_minutes}m"),
+            custom_timeouts=pulumi.CustomTimeouts(delete=f"{runners.removal_minutes}m"),
         ),
     )
     autoscaler = k8s.apiextensions.CustomResource(
         f"{name}-autoscaler",
         api_version=f"{GROUP}/v1alpha1",
         kind="HorizontalRunnerAutoscaler",
-        metadata=namespace.metadata(autoscaler_name),
+        metadata=namespace.metadata(autoscaler_name, **labels),
         spec={"scaleTargetRef": {"kind": "RunnerDeployment", "name": deployment_name}, **credential, **_scaling(pool)},
         # It must not add runners to a pool that is being removed, nor overlap with the one that replaces it.
         opts=namespace.child(deployment, delete_before_replace=True),
     )
     # The controller writes this status only after a successful poll.
     polled = '"desiredReplicas": *[0-9]'
-    return autoscaler, ApiQuestion(
-        group=GROUP, plural="horizontalrunnerautoscalers", name=autoscaler_name, wanted=polled
-    )
+    question = ApiQuestion(group=GROUP, plural="horizontalrunnerautoscalers", name=autoscaler_name, wanted=polled)
+    return autoscaler, GitHubProof(question, pool.scope.url)
 
 
 def _scaling(pool: Pool) -> Json:

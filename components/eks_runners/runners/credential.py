@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_runners.addons.kubernetes import Namespace
+from eks_runners.addons.namespace import Namespace
 from eks_runners.aws.existing import read_secret
 from eks_runners.errors import UserError
-from eks_runners.settings import GitHub, Settings, names, read_private_key, read_token
-from eks_runners.spec.resolve import credentials
+from eks_runners.settings import GitHub, names, read_private_key, read_token
+from eks_runners.spec.stack import StackSpec
 
 DIGEST_ANNOTATION = "eks-runners/credential"
 """Controllers and listeners read the credential once. A new digest in their pod template restarts them."""
@@ -60,12 +60,12 @@ class GitHubCredential:
         )
 
 
-def read_credentials(settings: Settings, opts: pulumi.InvokeOptions) -> dict[GitHub, GitHubCredential]:
+def read_credentials(stack: StackSpec, opts: pulumi.InvokeOptions) -> dict[GitHub, GitHubCredential]:
     """Every credential that the stack uses, with its value from Pulumi's secrets or from Secrets Manager."""
 
     def value(github: GitHub) -> str:
         if github.secrets_manager is None:
-            return settings.secrets[str(github.secret_key)].get_secret_value()
+            return stack.settings.secrets[str(github.secret_key)].get_secret_value()
         try:
             return (read_private_key if github.app_id else read_token)(read_secret(github.secrets_manager, opts))
         except ValueError as error:
@@ -78,5 +78,5 @@ def read_credentials(settings: Settings, opts: pulumi.InvokeOptions) -> dict[Git
         github: GitHubCredential(
             secret=pulumi.Output.secret(value(github)), app_id=github.app_id, installation_id=github.installation_id
         )
-        for github in dict.fromkeys(github for _, github in credentials(settings))
+        for github in dict.fromkeys(github for _, github in stack.credentials())
     }

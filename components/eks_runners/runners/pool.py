@@ -1,36 +1,34 @@
 """A pool of runners with a namespace, a ServiceAccount and an IAM role of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_runners.addons.egress import publish_ca
-from eks_runners.addons.kubernetes import Namespace, node_choice
-from eks_runners.addons.service_account import AnnotatedServiceAccount, AnnotatedServiceAccountArgs, WebIdentity
+from eks_runners.addons.namespace import Namespace, publish_ca
+from eks_runners.addons.service_account import AnnotatedServiceAccount, AnnotatedServiceAccountArgs
 from eks_runners.addons.storage import StorageClassRef
 from eks_runners.aws.context import AwsContext
 from eks_runners.aws.irsa_role import IrsaRole
 from eks_runners.aws.placement import Placement
+from eks_runners.features.identity import WebIdentity
+from eks_runners.features.pod import RunnerPod
 from eks_runners.iam.trust import STS_AUDIENCE, ServiceAccountRef, chained_trust_statement, web_identity_trust
+from eks_runners.k8s.fields import node_choice
 from eks_runners.runners import community_runners, scale_set_runners
-from eks_runners.runners.checks import DOCTOR, Checks
+from eks_runners.runners.checks import DOCTOR, Checks, GitHubProof
 from eks_runners.runners.community_controller import CommunityControllerRef, host_entries
 from eks_runners.runners.credential import GitHubCredential
-from eks_runners.runners.pod import JOB_TEMPLATE, JOB_TEMPLATE_KEY, RunnerPod
+from eks_runners.runners.pool_outputs import checked
 from eks_runners.runners.pool_role import create_pool_role
 from eks_runners.runners.scale_set_controller import ScaleSetControllerRef
 from eks_runners.settings import Egress, Pool, Problem, SettingsError, names
-from eks_runners.spec.rules import check_pool
-
-_HOOK_RULES = [
-    {"apiGroups": [""], "resources": ["pods", "secrets"], "verbs": ["get", "list", "create", "delete"]},
-    {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["get", "create"]},
-    {"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get", "list", "watch"]},
-    {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get", "list", "create", "delete"]},
-]
-"""What the runner's hook needs to run a job as a pod. Neither controller grants it to an account that we name."""
+from eks_runners.spec import capacity
+from eks_runners.spec.pool import PoolSpec, RunnerSet
+from eks_runners.spec.resolve import resolve_pool
+from eks_runners.spec.rules import check_pool_alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,38 +69,39 @@ class RunnerPool(pulumi.ComponentResource):
     """Runners whose jobs act in AWS as the pool's role, and as nothing else."""
 
     def __init__(self, name: str, args: RunnerPoolArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        if problems := _problems(args):
+        spec = PoolSpec(args.pool_name, checked(args.pool_name, resolve_pool(args.pool)))
+        if problems := [*_problems(spec, args)]:
             raise SettingsError(problems)
-        super().__init__("eks-runners:index:RunnerPool", name, None, opts)
-        pool, controller = args.pool, args.controller
-        placement = args.placement or Placement(node_selector={"kubernetes.io/arch": pool.arch, **pool.node_selector})
-        self.runs_on = pool.runs_on or args.pool_name
+        self._prefix, self._args, self._spec = name, args, spec
+        pool, needs, placement = spec.pool, spec.main.needs, self._placement(spec.main)
+        super().__init__("eks-runners:index:RunnerPool", name, None, placement.on_its_cluster(opts))
+        self.runs_on = spec.main.runs_on
         self.namespace = args.namespace or f"runners-{args.pool_name}"
-        account_names = [names.RUNNER_ACCOUNT, *([names.JOB_ACCOUNT] if pool.containers == "kubernetes" else [])]
-        accounts = [ServiceAccountRef(self.namespace, account) for account in account_names]
+        accounts = [ServiceAccountRef(self.namespace, account) for account in needs.accounts]
 
         self.role: IrsaRole | None = None
-        if not pool.aws.role_arn:
+        if pool.aws.role_arn is None:
             self.role = create_pool_role(
                 name,
                 self,
-                args.context,
+                args.context.tagged(self, pool.tags),
                 role_name=args.role_name,
                 grants=pool.aws,
                 oidc_provider_arn=args.oidc_provider_arn,
                 audience=args.audience,
                 accounts=accounts,
             )
-        self.role_arn = self.role.arn if self.role else pulumi.Output.from_input(pool.aws.role_arn or "")
+        self.role_arn = self.role.arn if self.role else pulumi.Output.from_input(cast(str, pool.aws.role_arn))
         identity = WebIdentity(role_arn=self.role_arn, region=args.context.account(self).region, audience=args.audience)
 
-        namespace = Namespace(
+        storage = args.storage.tagged(name, self, self.namespace, pool.tags) if args.storage else None
+        self._namespace = namespace = Namespace(
             name,
             self,
             self.namespace,
-            pod_security="privileged" if pool.containers == "dind" else "baseline",
+            pod_security="privileged" if needs.privileged else "baseline",
             labels={names.POOL_LABEL: args.pool_name},
-            after=[*placement.ready, *(args.storage.ready if args.storage else ()), *args.after],
+            after=[*placement.ready, *(storage.ready if storage else ()), *args.after],
         )
         self.network_policy = k8s.networking.v1.NetworkPolicy(
             f"{name}-isolation",
@@ -110,96 +109,108 @@ class RunnerPool(pulumi.ComponentResource):
             spec={"pod_selector": {}, "policy_types": ["Ingress"]},  # No rule, so nothing comes in.
             opts=namespace.child(),
         )
-        self.service_accounts = [self._service_account(name, namespace, ref, identity) for ref in accounts]
+        self.service_accounts = [self._service_account(ref, identity) for ref in accounts]
         ca = publish_ca(name, args.egress, namespace.name, namespace.child())
         pod_needs = [*(made.service_account for made in self.service_accounts), *ca]
-        pod = RunnerPod(
-            pool=pool,
-            identity=identity,
-            placement=placement,
-            egress=args.egress,
-            storage_class=args.storage.name if args.storage else None,
-        )
 
         # Only the controller clears a runner's finalizers, and only with the credential: both must outlast it.
-        runner_needs = [*pod_needs, self.network_policy, *controller.ready]
-        # Named after the owner: a pool that moves to another still needs the old credential to unregister.
-        secret_name = f"github-{names.digest(f'{pool.scope.host}/{pool.scope.owner}', 6)}"
+        runner_needs = [*pod_needs, self.network_policy, *args.controller.ready]
         verify = args.verify and not pool.paused
         checks = Checks(name=name, namespace=namespace, placement=placement, egress=args.egress, doctor=args.doctor)
         self.checks: list[k8s.batch.v1.Job] = []
-        if args.credential:
+        if credential := args.credential:
             host = host_entries(pool.scope.host) if pool.controller == "community" else None
-            secret = args.credential.publish(name, namespace, secret_name, host)
+            secret = credential.publish(name, namespace, spec.secret_name, host)
             if verify:
-                beside = _beside_controller(checks, args)
-                self.checks.append(
-                    beside.credential("credential", args.credential, secret_name, pool.scope, [secret, *ca])
-                )
+                beside = self._beside_controller(checks)
+                self.checks += [
+                    beside.credential("credential", credential, spec.secret_name, pool.scope, [secret, *ca])
+                ]
             runner_needs += [secret, *self.checks]  # No listener restarts with a credential that GitHub refuses.
-        if pool.containers == "kubernetes":
-            runner_needs += [
-                namespace.allow(f"{name}-hook", accounts[0], _HOOK_RULES),
-                _job_template(name, namespace, pod),
-            ]
-        if isinstance(controller, ScaleSetControllerRef) and args.credential:
-            self.runners, reached_github = scale_set_runners.create_runners(
-                name,
-                namespace,
-                pod,
-                runs_on=self.runs_on,
-                controller=controller,
-                credential=args.credential,
-                secret_name=secret_name,
-                after=runner_needs,
-            )
-            registration = f"{scale_set_runners.registration(pool, self.runs_on)}-{controller.version}"
-        else:
-            self.runners, reached_github = community_runners.create_runners(
-                name,
-                namespace,
-                pod,
-                pool_name=args.pool_name,
-                runs_on=self.runs_on,
-                secret_name=secret_name if args.credential else None,
-                after=runner_needs,
-            )
-            registration = pool.scope.url
+        if needs.runner_rights:
+            runner_needs.append(namespace.allow(f"{name}-hook", accounts[0], needs.runner_rights))
 
-        if verify:
-            checks = replace(checks, node_choice=pod.node_choice)
-            version = self._identity_version(args)
+        pod = RunnerPod(
+            pool=pool, identity=identity, egress=args.egress, storage_class=storage.name if storage else None
+        )
+        self.runners, proof = self._runners(spec.main, pod, runner_needs)
+        self.sizes = {str(size.size): self._runners(size, pod, runner_needs)[0] for size in spec.runner_sets[1:]}
+        """Each size's counterpart of `runners`."""
+
+        if verify:  # What these prove holds for every size.
+            checks = replace(checks, node_choice=node_choice(pool.pod.get("spec", {})))
+            version = self._identity_version()
             self.checks += [checks.identity(account, identity, version, pod_needs) for account in accounts]
             failure = f"The controller has not reached GitHub for {pool.scope.url}."
-            self.checks.append(checks.api("github", reached_github, failure, registration, [self.runners]))
+            self.checks.append(checks.api("github", proof.question, failure, proof.reruns_on, [self.runners]))
 
-        self.summary = self._summary(args, accounts)
+        self.summary = self._summary(accounts)
         """What a stack exports for the pool."""
         self.register_outputs(self.summary)
 
-    def _service_account(
-        self, name: str, namespace: Namespace, account: ServiceAccountRef, identity: WebIdentity
-    ) -> AnnotatedServiceAccount:
+    def _placement(self, runners: RunnerSet) -> Placement:
+        if placement := self._args.placement:
+            return placement.sizes.get(runners.size or "", placement)
+        return Placement(node_selector={"kubernetes.io/arch": runners.pool.arch, **runners.pool.node_selector})
+
+    def _runners(
+        self, runners: RunnerSet, pod: RunnerPod, after: Sequence[pulumi.Resource]
+    ) -> tuple[pulumi.Resource, GitHubProof]:
+        args, namespace, placement = self._args, self._namespace, self._placement(runners)
+        made = runners.build(replace(pod, pool=runners.pool, suffix=runners.suffix, node_fields=placement.pod_fields))
+        after = [*after, *(placement.ready if runners.size else ())]  # The namespace waits for the pool's own nodes.
+        for config_map, files in made.config_maps.items():
+            data = {file: pulumi.Output.json_dumps(content, sort_keys=True) for file, content in files.items()}
+            name, metadata = f"{self._prefix}-{config_map}", namespace.metadata(config_map)
+            after.append(k8s.core.v1.ConfigMap(name, metadata=metadata, data=data, opts=namespace.child()))
+        name, secret_name = self._prefix + runners.suffix, self._spec.secret_name
+        if isinstance(args.controller, ScaleSetControllerRef) and args.credential:
+            return scale_set_runners.create_runners(
+                name,
+                namespace,
+                runners,
+                made,
+                controller=args.controller,
+                credential=args.credential,
+                secret_name=secret_name,
+                egress=args.egress,
+                after=after,
+            )
+        own_secret = secret_name if args.credential else None
+        return community_runners.create_runners(name, namespace, runners, made, secret_name=own_secret, after=after)
+
+    def _service_account(self, account: ServiceAccountRef, identity: WebIdentity) -> AnnotatedServiceAccount:
         args = AnnotatedServiceAccountArgs(
             account=account,
             role_arn=identity.role_arn,
             audience=identity.audience,
-            after=[namespace.resource, *(self.role.ready if self.role else ())],
+            after=[self._namespace.resource, *(self.role.ready if self.role else ())],
         )
-        return AnnotatedServiceAccount(f"{name}-{account.name}", args, pulumi.ResourceOptions(parent=self))
+        return AnnotatedServiceAccount(f"{self._prefix}-{account.name}", args, pulumi.ResourceOptions(parent=self))
 
-    def _identity_version(self, args: RunnerPoolArgs) -> pulumi.Output[str]:
+    def _beside_controller(self, checks: Checks) -> Checks:
+        """For a pod that holds the credential. On the pool's own nodes, a privileged job could read it."""
+        controller = self._args.controller
+        if isinstance(controller, CommunityControllerRef):
+            return replace(checks, placement=controller.placement, node_choice=controller.node_choice)
+        listener = self._spec.pool.helm_values.get("listenerTemplate") or {}
+        return replace(checks, placement=controller.listeners, node_choice=node_choice(listener.get("spec") or {}))
+
+    def _identity_version(self) -> pulumi.Output[str]:
         """Changes with whatever decides who gets the role, beyond what the check's own pod shows."""
         parts = [self.role.role.unique_id, self.role.role.assume_role_policy] if self.role else []
-        return pulumi.Output.concat(args.oidc_provider_arn, *parts).apply(names.digest)
+        return pulumi.Output.concat(self._args.oidc_provider_arn, *parts).apply(names.digest)
 
-    def _summary(self, args: RunnerPoolArgs, accounts: Sequence[ServiceAccountRef]) -> dict[str, object]:
+    def _summary(self, accounts: Sequence[ServiceAccountRef]) -> dict[str, object]:
+        args = self._args
         summary: dict[str, object] = {
             "runsOn": self.runs_on,
             "roleArn": self.role_arn,
             "namespace": self.namespace,
             "serviceAccount": names.RUNNER_ACCOUNT,
         }
+        if sizes := self._spec.runner_sets[1:]:
+            summary["sizes"] = {runners.size: {"runsOn": runners.runs_on} for runners in sizes}
         if args.pool.aws.assume_roles:
             summary["trustStatement"] = self.role_arn.apply(chained_trust_statement)
         if not self.role:
@@ -210,32 +221,37 @@ class RunnerPool(pulumi.ComponentResource):
         return summary
 
 
-def _beside_controller(checks: Checks, args: RunnerPoolArgs) -> Checks:
-    """For a pod that holds the credential. On the pool's own nodes, a privileged job could read it."""
-    controller = args.controller
-    if isinstance(controller, CommunityControllerRef):
-        return replace(checks, placement=controller.placement, node_choice=controller.node_choice)
-    listener = args.pool.helm_values.get("listenerTemplate") or {}
-    return replace(checks, placement=controller.listeners, node_choice=node_choice(listener.get("spec") or {}))
-
-
-def _job_template(name: str, namespace: Namespace, pod: RunnerPod) -> pulumi.Resource:
-    return k8s.core.v1.ConfigMap(
-        f"{name}-{JOB_TEMPLATE}",
-        metadata=namespace.metadata(JOB_TEMPLATE),
-        data={JOB_TEMPLATE_KEY: pulumi.Output.json_dumps(pod.job_template, sort_keys=True)},
-        opts=namespace.child(),
-    )
-
-
-def _problems(args: RunnerPoolArgs) -> list[Problem]:
-    pool, controller = args.pool, args.controller
+def _problems(spec: PoolSpec, args: RunnerPoolArgs) -> Iterator[Problem]:
+    """What a stack file's rules refuse, and arguments that do not fit each other."""
+    pool, controller, credential = spec.pool, args.controller, args.credential
     kind = "community" if isinstance(controller, CommunityControllerRef) else "scale-set"
-    signed_in = args.credential or (isinstance(controller, CommunityControllerRef) and controller.has_credential)
-    faults = {
-        f"is a {pool.controller} pool, but was given a {kind} controller; make them match": pool.controller != kind,
-        "has no GitHub credential; pass `credential`": not signed_in,
-        "needs work volumes in kubernetes mode; pass `storage`": pool.containers == "kubernetes" and not args.storage,
-    }
-    refusals = [problem for problem in check_pool(args.pool_name, pool) if not problem.is_warning]
-    return refusals + [Problem(("pools", args.pool_name), message) for message, found in faults.items() if found]
+    version = controller.version if isinstance(controller, ScaleSetControllerRef) else None
+    app_id = str(credential.app_id) if credential and credential.app_id else None
+    yield from check_pool_alone(spec, has_credential=bool(credential), app_id=app_id, scale_set_version=version)
+
+    def refuse(*path: str, message: str) -> Problem:
+        return Problem(("pools", spec.name, *path), message)
+
+    if pool.controller != kind:
+        yield refuse(message=f"is a {pool.controller} pool, but was given a {kind} controller; make them match")
+    if not credential and pool.github and pool.github.model_fields_set - {"server"}:
+        yield refuse("github", message="names a credential, which only a stack reads; pass it as `credential`")
+    elif not (credential or (isinstance(controller, CommunityControllerRef) and controller.has_credential)):
+        yield refuse(message="has no GitHub credential; pass `credential`")
+    for key in ("app_id", "installation_id"):
+        if credential and (own := getattr(pool.github, key, None)) not in (None, str(getattr(credential, key))):
+            yield refuse("github", message=f"has the {key} {own}, and `credential` has another; make them match")
+    if spec.main.needs.work_volumes and not args.storage:
+        yield refuse(message="needs work volumes in kubernetes mode; pass `storage`")
+    for runners in spec.runner_sets:
+        path, given = (("sizes", runners.size), pool.sizes[runners.size]) if runners.size else ((), pool)
+        if args.placement is None:
+            for key in given.given("capacity", "instance_types", "node_count"):
+                cure = "pass the `placement` of ElasticNodes or of a NodeGroup, or remove it"
+                yield refuse(*path, key, message=f"chooses nodes, and a RunnerPool makes none; {cure}")
+        elif given.given("node_selector"):
+            yield refuse(*path, "nodeSelector", message="does nothing beside `placement`; keep one of them")
+        elif (
+            runners.size and runners.size not in args.placement.sizes and not capacity.shares_nodes(pool, runners.pool)
+        ):
+            yield refuse(*path, message="needs other nodes than the pool's; give them in `placement.sizes`")

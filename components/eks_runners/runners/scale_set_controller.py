@@ -7,10 +7,11 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from eks_runners import charts
-from eks_runners.addons.egress import mirrored, outbound, publish_ca
 from eks_runners.addons.helm import ChartArgs, install, install_crds
-from eks_runners.addons.kubernetes import Namespace, requests
+from eks_runners.addons.namespace import Namespace, publish_ca
 from eks_runners.aws.placement import Placement
+from eks_runners.features.egress import mirrored, outbound
+from eks_runners.k8s.fields import requests
 from eks_runners.k8s.merging import merge
 
 _IMAGE = "ghcr.io/actions/gha-runner-scale-set-controller"
@@ -41,7 +42,7 @@ class ScaleSetController(pulumi.ComponentResource):
     """The CRDs and the controller. A new minor version removes the scale sets, upgrades both, and recreates them."""
 
     def __init__(self, name: str, args: ScaleSetControllerArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__("eks-runners:index:ScaleSetController", name, None, opts)
+        super().__init__("eks-runners:index:ScaleSetController", name, None, args.placement.on_its_cluster(opts))
         chart, service_account = charts.SCALE_SET_CONTROLLER, "controller"
         version = args.version or chart.version
         namespace = Namespace(name, self, "arc-systems", after=args.placement.ready)
@@ -54,18 +55,18 @@ class ScaleSetController(pulumi.ComponentResource):
         )
         self.crds = install_crds(name, chart, args, self, after=[self.marker])  # Not while old scale sets exist.
 
-        way_out = outbound(args.egress)
+        egress = outbound(args.egress)
         values = {
             **args.placement.pod_fields,
             "fullnameOverride": "scale-set-controller",
             "serviceAccount": {"name": service_account},
             "image": {"repository": mirrored(args.egress, _IMAGE)},  # Listeners run this image too.
             "flags": {"logLevel": "info"},
-            "podAnnotations": way_out.annotations,
+            "podAnnotations": egress.annotations,
             "resources": requests("50m", "128Mi"),
-            "env": way_out.env,
-            "volumes": way_out.volumes,
-            "volumeMounts": way_out.mounts,
+            "env": egress.env,
+            "volumes": egress.volumes,
+            "volumeMounts": egress.mounts,
         }
         ca = publish_ca(name, args.egress, namespace.name, namespace.child())
         self.release = install(

@@ -12,12 +12,13 @@ from eks_runners.sandbox.deployment import Deployment
 from eks_runners.sandbox.providers.base import Urn
 from eks_runners.settings import Settings
 from eks_runners.settings.pem import throwaway
-from eks_runners.spec.resolve import credentials
+from eks_runners.spec.addons import ADDONS
+from eks_runners.spec.stack import StackSpec
 
 
 def store_credentials(stack: Deployment) -> None:
     """Put a throwaway wherever the stack reads a GitHub credential from Secrets Manager."""
-    wanted = {github.secrets_manager: bool(github.app_id) for _, github in credentials(stack.settings)}
+    wanted = {github.secrets_manager: bool(github.app_id) for _, github in StackSpec(stack.settings).credentials()}
     for secret, is_app in wanted.items():
         if secret:
             name = re.sub(r"^arn:.*:secret:(.*?)(-\w{6})?$", r"\1", secret)
@@ -83,12 +84,9 @@ def prerequisites(settings: Settings) -> Iterator[str]:
 
 def charts_of(settings: Settings) -> list[charts.Chart]:
     """Every chart, in the stack's version and from its mirror."""
-    chosen = settings.versions
-    versions = {
-        charts.CERT_MANAGER: chosen.cert_manager,
-        charts.COMMUNITY: chosen.community,
-        **dict.fromkeys((charts.KARPENTER, charts.KARPENTER_CRD), chosen.karpenter),
-        **dict.fromkeys((charts.SCALE_SET, charts.SCALE_SET_CONTROLLER), chosen.scale_set),
-    }
     mirror = settings.egress.mirrors.charts
-    return [replace(chart, version=versions[chart], repository=mirror or chart.repository) for chart in charts.ALL]
+    return [
+        replace(chart, version=getattr(settings.versions, addon.version_key), repository=mirror or chart.repository)
+        for addon in ADDONS.values()
+        for chart in addon.charts
+    ]

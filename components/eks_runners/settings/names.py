@@ -9,6 +9,8 @@ JOB_ACCOUNT = "job"
 """The ServiceAccount of a kubernetes-mode pool's job pods."""
 POOL_LABEL = "eks-runners/pool"
 """Labels a pool's namespace, and labels and taints its nodes."""
+SIZE_LABEL = "eks-runners/size"
+"""Labels the RunnerDeployment and autoscaler, or the scale set, of a pool's size."""
 SYSTEM_LABEL = "eks-runners/system"
 SYSTEM_TAINT = "CriticalAddonsOnly"
 """The taint of the controllers' nodes. CoreDNS, Karpenter and the EBS driver tolerate it as they come."""
@@ -46,8 +48,12 @@ def namespace_prefix(stack: str) -> str:
 
 
 def namespace(stack: str, pool: str) -> str:
-    """Also the name of the pool's nodes."""
     return fit(namespace_prefix(stack) + pool, 63)
+
+
+def nodes(namespace: str, size: str | None) -> str:
+    """Names a NodePool or node group, and is the value of its label and taint. Pool a-b must differ from a's size b."""
+    return fit(f"{namespace}-{size}-{digest(f'{namespace} {size}', 4)}", 63) if size else namespace
 
 
 def logs_namespace(stack: str) -> str:

@@ -1,4 +1,4 @@
-"""Fills in what follows from other settings, and says which credentials and charts a stack uses."""
+"""Fills in what follows from other settings."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -9,23 +9,33 @@ from eks_runners.settings.base import UNREAD, UnreadError
 from eks_runners.settings.github_values import Scope
 from eks_runners.settings.model import GitHub, Pool, Settings
 from eks_runners.settings.problems import KeyPath
+from eks_runners.spec.stack import StackSpec
 
 
 def resolve(settings: Settings, default_tags: dict[str, str]) -> Settings:
     def tags() -> dict[str, str]:
         return dict(sorted((default_tags | settings.tags).items()))
 
+    def labelled(name: str, pool: Pool) -> Pool:
+        return pool.replace(runs_on=_or_unread(lambda: pool.runs_on or names.runs_on(settings.stack, name)))
+
     def pools() -> dict[str, Pool]:
-        return {name: _resolve_pool(settings, name, pool) for name, pool in settings.pools.items()}
+        return {
+            name: _with_github(labelled(name, pool), lambda: settings.github) for name, pool in settings.pools.items()
+        }
 
     return settings.replace(tags=_or_unread(tags), pools=_or_unread(pools))
 
 
-def _resolve_pool(settings: Settings, name: str, pool: Pool) -> Pool:
+def resolve_pool(pool: Pool) -> Pool:
+    """A pool outside a stack. Resolving one a second time changes nothing."""
+    return pool.replace(scope=_scope(pool, GitHub()))
+
+
+def _with_github(pool: Pool, shared: Callable[[], GitHub]) -> Pool:
     return pool.replace(
-        runs_on=_or_unread(lambda: pool.runs_on or names.runs_on(settings.stack, name)),
-        scope=_or_unread(lambda: _scope(pool, settings.github)),
-        github=_or_unread(lambda: _credential(pool.github, settings.github)),
+        scope=_or_unread(lambda: _scope(pool, shared())),
+        github=_or_unread(lambda: _credential(pool.github, shared())),
     )
 
 
@@ -50,29 +60,9 @@ def _or_unread(work_out: Callable[[], object]) -> object:
     return UNREAD
 
 
-def installed_charts(settings: Settings) -> set[str]:
-    """The fields of `HelmValues` whose chart the stack installs."""
-    controllers = {pool.controller for pool in settings.pools.values()}
-    existing = settings.cluster.existing
-    community = "community" in controllers and not (existing and existing.community_controller)
-    installs = {
-        "community": community,
-        "cert_manager": community and not (existing and existing.cert_manager),
-        "scale_set_controller": "scale-set" in controllers and not (existing and existing.scale_set_controller),
-        "karpenter": not existing and settings.cluster.nodes == "karpenter",
-    }
-    return {chart for chart, installed in installs.items() if installed}
-
-
 def credentials(settings: Settings) -> Iterator[tuple[KeyPath, GitHub]]:
-    """Each credential that a pool or the stack's community controller needs, with the key that sets it."""
-    if any(pool.github is None for pool in settings.pools.values()) or "community" in installed_charts(settings):
-        yield ("github",), settings.github
-    for name, pool in settings.pools.items():
-        if pool.github:
-            yield ("pools", name, "github"), pool.github
+    return StackSpec(settings).credentials()
 
 
 def needed_secrets(settings: Settings) -> dict[str, bool]:
-    """The top-level secret keys that the stack reads, each with whether it holds an App's private key."""
-    return {key: bool(github.app_id) for _, github in credentials(settings) if (key := github.secret_key)}
+    return StackSpec(settings).needed_secrets

@@ -9,8 +9,9 @@ import tarfile
 from functools import cache
 from pathlib import Path
 
+from eks_runners.features.docker import DOCKER_IMAGE
+from eks_runners.features.pod import RUNNER_IMAGES
 from eks_runners.runners.checks import CHECK_IMAGE
-from eks_runners.runners.pod import DOCKER_IMAGE, RUNNER_IMAGES
 from eks_runners.sandbox import programs
 from tests.live.rig import debian
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from pydantic.alias_generators import to_camel
 
-from eks_runners.settings.model import HelmValues, Pool, Settings
+from eks_runners.settings.model import Pool
 from eks_runners.settings.problems import KeyPath, Problem, warning
-from eks_runners.spec.resolve import installed_charts
+from eks_runners.spec.addons import ADDONS
+from eks_runners.spec.stack import StackSpec
 
 # Each value's path, with the cure.
 _REMOVE = "remove it"
@@ -23,19 +24,6 @@ _SCALE_SET = {
     "maxRunners": "use max",
     "controllerServiceAccount": _REMOVE,
     "namespaceOverride": _REMOVE,
-}
-_EVERY_CONTROLLER = {"image.tag": "use versions"} | dict.fromkeys(
-    ("serviceAccount", "nameOverride", "fullnameOverride", "namespaceOverride", "crds"), _REMOVE
-)
-_CONTROLLERS = {
-    "community": {
-        "authSecret": "use github",
-        **dict.fromkeys(("githubEnterpriseServerURL", "githubURL", "runnerGithubURL"), "use github.server"),
-        **dict.fromkeys(("webhookPort", "certManagerEnabled", "scope"), _REMOVE),
-    },
-    "scale_set_controller": {"flags.watchSingleNamespace": _REMOVE},
-    "cert_manager": {"installCRDs": _REMOVE, "namespace": _REMOVE},
-    "karpenter": {"settings.clusterName": "use name", "controller.image.tag": "use versions"},
 }
 
 
@@ -58,19 +46,19 @@ def scale_set_values(name: str, pool: Pool) -> Iterator[Problem]:
         yield from _reserved(pool.helm_values, _SCALE_SET, ("helmValues",))
 
 
-def controller_values(settings: Settings) -> Iterator[Problem]:
-    for chart, reserved in _CONTROLLERS.items():
-        values = getattr(settings.helm_values, chart)
-        yield from _reserved(values, _EVERY_CONTROLLER | reserved, ("helmValues", to_camel(chart)))
+def controller_values(stack: StackSpec) -> Iterator[Problem]:
+    for chart, addon in ADDONS.items():
+        values = getattr(stack.settings.helm_values, chart)
+        yield from _reserved(values, addon.reserved_values, ("helmValues", to_camel(chart)))
 
 
-def unused_charts(settings: Settings) -> Iterator[Problem]:
-    installed, message = installed_charts(settings), "is for a chart that this stack does not install; remove it"
-    for chart in HelmValues.model_fields:
+def unused_charts(stack: StackSpec) -> Iterator[Problem]:
+    installed, message = stack.addons, "is for a chart that this stack does not install; remove it"
+    for chart, addon in ADDONS.items():
         if chart not in installed:
-            for key in settings.helm_values.given(chart):
+            for key in stack.settings.helm_values.given(chart):
                 yield warning(("helmValues", key), message)
-            for key in settings.versions.given(chart.removesuffix("_controller")):
+            for key in stack.settings.versions.given(addon.version_key):
                 yield warning(("versions", key), message)
 
 

@@ -3,28 +3,28 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from eks_runners.settings.model import Ci, ClusterSettings, NetworkSettings, Settings
+from eks_runners.settings.model import Ci, ClusterSettings, NetworkSettings
 from eks_runners.settings.problems import Problem, warning
-from eks_runners.spec.resolve import installed_charts
+from eks_runners.spec.stack import StackSpec
 
 _EXISTING = ("cluster", "existing")
 _PUBLIC_RANGES = 40
 _PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
 
 
-def existing_excludes(settings: Settings) -> Iterator[Problem]:
-    if not settings.cluster.existing:
+def existing_excludes(stack: StackSpec) -> Iterator[Problem]:
+    if not stack.settings.cluster.existing:
         return
     for section, model in (("cluster", ClusterSettings), ("network", NetworkSettings), ("ci", Ci)):
-        for key in getattr(settings, section).given(*model.model_fields):
+        for key in getattr(stack.settings, section).given(*model.model_fields):
             if (section, key) != _EXISTING:
                 yield Problem(
                     (section, key), "does nothing with cluster.existing, which the stack does not own; remove it"
                 )
 
 
-def existing_kind(settings: Settings) -> Iterator[Problem]:
-    if not (existing := settings.cluster.existing):
+def existing_kind(stack: StackSpec) -> Iterator[Problem]:
+    if not (existing := stack.settings.cluster.existing):
         return
     if existing.name:
         for key in existing.given("issuer", "context"):
@@ -44,14 +44,9 @@ def existing_kind(settings: Settings) -> Iterator[Problem]:
             yield Problem((*_EXISTING, "nodeSecurityGroupIds"), message)
 
 
-def webhook_path(settings: Settings) -> Iterator[Problem]:
-    existing = settings.cluster.existing
-    if (
-        existing
-        and existing.name
-        and not existing.node_security_group_ids
-        and "community" in installed_charts(settings)
-    ):
+def webhook_path(stack: StackSpec) -> Iterator[Problem]:
+    existing = stack.settings.cluster.existing
+    if existing and existing.name and not existing.node_security_group_ids and "community" in stack.addons:
         yield warning(
             (*_EXISTING, "nodeSecurityGroupIds"),
             "is missing, so no rule lets the control plane reach the community controller's webhook on TCP 9443; "
@@ -59,8 +54,8 @@ def webhook_path(settings: Settings) -> Iterator[Problem]:
         )
 
 
-def oidc_provider(settings: Settings) -> Iterator[Problem]:
-    existing = settings.cluster.existing
+def oidc_provider(stack: StackSpec) -> Iterator[Problem]:
+    existing = stack.settings.cluster.existing
     if not existing or not existing.oidc_provider_arn:
         return
     if existing.create_oidc_provider:
@@ -71,15 +66,15 @@ def oidc_provider(settings: Settings) -> Iterator[Problem]:
         yield Problem((*_EXISTING, "oidcProviderArn"), message)
 
 
-def storage_class(settings: Settings) -> Iterator[Problem]:
-    existing = settings.cluster.existing
-    if existing and not existing.storage_class and any(p.containers == "kubernetes" for p in settings.pools.values()):
+def storage_class(stack: StackSpec) -> Iterator[Problem]:
+    existing = stack.settings.cluster.existing
+    if existing and not existing.storage_class and any(pool.main.needs.work_volumes for pool in stack.pools.values()):
         message = "is missing, and kubernetes mode needs work volumes; name a class from `kubectl get storageclass`"
         yield Problem((*_EXISTING, "storageClass"), message)
 
 
-def private_endpoint(settings: Settings) -> Iterator[Problem]:
-    cluster = settings.cluster
+def private_endpoint(stack: StackSpec) -> Iterator[Problem]:
+    cluster = stack.settings.cluster
     if cluster.existing or cluster.endpoint != "private":
         return
     if cluster.given("public_access_cidrs"):
@@ -87,7 +82,7 @@ def private_endpoint(settings: Settings) -> Iterator[Problem]:
     if not cluster.private_access_cidrs:
         message = "is missing, so Pulumi could not reach the private endpoint; list the networks that it runs in"
         yield Problem(("cluster", "privateAccessCidrs"), message)
-    if not settings.network.existing:
+    if not stack.settings.network.existing:
         yield warning(
             ("cluster", "endpoint"),
             "is private in a new VPC that nothing is connected to yet, so the first `pulumi up` cannot reach it; "
@@ -95,19 +90,21 @@ def private_endpoint(settings: Settings) -> Iterator[Problem]:
         )
 
 
-def public_endpoint(settings: Settings) -> Iterator[Problem]:
-    if (count := len(settings.cluster.public_access_cidrs)) > _PUBLIC_RANGES:
+def public_endpoint(stack: StackSpec) -> Iterator[Problem]:
+    if (count := len(stack.settings.cluster.public_access_cidrs)) > _PUBLIC_RANGES:
         message = f"has {count} ranges, and EKS takes at most {_PUBLIC_RANGES}; merge some into wider ones"
         yield Problem(("cluster", "publicAccessCidrs"), message)
-    for index, cidr in enumerate(settings.cluster.public_access_cidrs):
+    for index, cidr in enumerate(stack.settings.cluster.public_access_cidrs):
         if any(IPv4Network(cidr).subnet_of(private) for private in _PRIVATE):
             message = f"is {cidr}, a private range, which the public endpoint never sees; move it to privateAccessCidrs"
             yield Problem(("cluster", "publicAccessCidrs", index), message)
 
 
-def preview_role(settings: Settings) -> Iterator[Problem]:
-    role = settings.ci.preview_role
-    if role and role.lower() in (str(arn).lower() for arn in (settings.ci.deploy_role, *settings.cluster.admins)):
+def preview_role(stack: StackSpec) -> Iterator[Problem]:
+    role = stack.settings.ci.preview_role
+    if role and role.lower() in (
+        str(arn).lower() for arn in (stack.settings.ci.deploy_role, *stack.settings.cluster.admins)
+    ):
         message = "also administers the cluster, which a pull request's code must not; give previews their own role"
         yield Problem(("ci", "previewRole"), message)
 

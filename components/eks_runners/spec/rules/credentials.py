@@ -6,7 +6,7 @@ from eks_runners.settings.base import keys_of
 from eks_runners.settings.github_values import is_hosted
 from eks_runners.settings.model import GitHub, Pool, Settings
 from eks_runners.settings.problems import Problem, fold, show
-from eks_runners.spec.resolve import credentials, installed_charts
+from eks_runners.spec.stack import StackSpec
 
 _CLIENT_ID = "is a client id, which the community controller cannot use; write the numeric App ID"
 
@@ -15,8 +15,8 @@ def _source(github: GitHub) -> str:
     return github.secrets_manager or fold(github.secret_key or "")
 
 
-def whole(settings: Settings) -> Iterator[Problem]:
-    for path, github in credentials(settings):
+def whole(stack: StackSpec) -> Iterator[Problem]:
+    for path, github in stack.credentials():
         if github.app_id and not github.installation_id:
             message = (
                 "is missing; write the number that ends the installation's URL, .../settings/installations/12345678"
@@ -30,9 +30,9 @@ def whole(settings: Settings) -> Iterator[Problem]:
             yield Problem((*path, "secret"), f"is {show(github.secret)}, the name of a setting; choose another name")
 
 
-def one_use_of_a_secret(settings: Settings) -> Iterator[Problem]:
+def one_use_of_a_secret(stack: StackSpec) -> Iterator[Problem]:
     apps: dict[str, str | None] = {}
-    for path, github in credentials(settings):
+    for path, github in stack.credentials():
         first = apps.setdefault(_source(github), github.app_id)
         # One App has both an id and a client id, so only two of a kind are known to differ.
         if bool(first) != bool(github.app_id) or (first != github.app_id and f"{first}{github.app_id}".isdigit()):
@@ -40,21 +40,21 @@ def one_use_of_a_secret(settings: Settings) -> Iterator[Problem]:
             yield Problem((*path, "secret"), f"would be a secret that holds {holds}; name one for this credential")
 
 
-def numeric_stack_app(settings: Settings) -> Iterator[Problem]:
-    app_id = settings.github.app_id
+def numeric_stack_app(stack: StackSpec) -> Iterator[Problem]:
+    app_id = stack.settings.github.app_id
     if app_id and not app_id.isdigit():
-        users = (pool.controller for pool in settings.pools.values() if pool.github is None)
-        if "community" in installed_charts(settings) or "community" in users:
+        users = (pool.controller for pool in stack.settings.pools.values() if pool.github is None)
+        if "community" in stack.addons or "community" in users:
             yield Problem(("github", "appId"), _CLIENT_ID)
 
 
-def numeric_pool_app(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
+def numeric_pool_app(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
     if pool.controller == "community" and pool.github and pool.github.app_id and not pool.github.app_id.isdigit():
         yield Problem(("github", "appId"), _CLIENT_ID)
 
 
-def enterprise_token(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
-    if pool.scope.kind == "enterprise" and (pool.github or settings.github).app_id:
+def enterprise_token(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
+    if pool.scope.kind == "enterprise" and (pool.github or stack.settings.github).app_id:
         yield Problem(
             ("scope",),
             "is an enterprise, where an App cannot register runners; give the pool a classic token "
@@ -62,25 +62,23 @@ def enterprise_token(settings: Settings, name: str, pool: Pool) -> Iterator[Prob
         )
 
 
-def one_host(settings: Settings) -> Iterator[Problem]:
+def one_host(stack: StackSpec) -> Iterator[Problem]:
     """A credential must never be sent to a second host."""
-    server = settings.github.server
-    hosts: dict[str, str | None] = {_source(settings.github): server} if server else {}
-    for name, pool in settings.pools_with("scope", "github").items():
-        host, github = pool.scope.host, pool.github or settings.github
+    server = stack.settings.github.server
+    hosts: dict[str, str | None] = {_source(stack.settings.github): server} if server else {}
+    for name, pool in stack.settings.pools_with("scope", "github").items():
+        host, github = pool.scope.host, pool.github or stack.settings.github
         expected = hosts.setdefault(_source(github), github.server if github.given("server") else host)
         if expected != host:
             message = f"is on {host}, but its credential is for {expected}; give the pool its own github.secret"
             yield Problem(("pools", name, "scope"), message)
 
 
-def community_host(settings: Settings) -> Iterator[Problem]:
+def community_host(stack: StackSpec) -> Iterator[Problem]:
     """A community controller on an Enterprise Server sends it every credential that names no other Server."""
-    hosts = (pool.scope.host for pool in settings.pools.values() if pool.github is None)
-    served = next(hosts, settings.github.server)
-    if not served or is_hosted(served) or "community" not in installed_charts(settings):
+    if is_hosted(served := stack.github_host) or "community" not in stack.addons:
         return
-    for name, pool in settings.pools.items():
+    for name, pool in stack.settings.pools.items():
         if pool.controller == "community" and pool.github and is_hosted(pool.scope.host):
             message = (
                 f"is on {pool.scope.host}, but the community controller serves {served}; use controller: scale-set"
@@ -88,10 +86,10 @@ def community_host(settings: Settings) -> Iterator[Problem]:
             yield Problem(("pools", name, "scope"), message)
 
 
-def one_owner(settings: Settings) -> Iterator[Problem]:
+def one_owner(stack: StackSpec) -> Iterator[Problem]:
     owners: dict[tuple[str, str], str] = {}
-    for name, pool in settings.pools_with("scope", "github").items():
-        installation, scope = (pool.github or settings.github).installation_id, pool.scope
+    for name, pool in stack.settings.pools_with("scope", "github").items():
+        installation, scope = (pool.github or stack.settings.github).installation_id, pool.scope
         if installation and scope.kind != "enterprise":
             owner = owners.setdefault((scope.host, installation), scope.owner)
             if owner != scope.owner:

@@ -3,17 +3,17 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from eks_runners.iam.evaluate import like
 from eks_runners.iam.grants import pool_policy
 from eks_runners.settings import names
 from eks_runners.settings.base import Model
-from eks_runners.settings.model import Grants, Pool, Settings
+from eks_runners.settings.model import Grants, Pool
 from eks_runners.settings.problems import KeyPath, Problem, show
-from eks_runners.spec.resolve import credentials
+from eks_runners.spec.stack import StackSpec
 
 _GRANTS = ("ecr_pull", "ecr_push", "s3_read", "s3_write", "secrets_read", "assume_roles", "policy_arns", "statements")
 _ANY_ACCOUNT = "0" * 12
@@ -78,14 +78,14 @@ def policy_size_anywhere(name: str, pool: Pool) -> Iterator[Problem]:
     return _too_large(pool.aws, "us-east-1")  # No region has a shorter name.
 
 
-def policy_size(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
-    return _too_large(pool.aws, settings.region)
+def policy_size(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
+    return _too_large(pool.aws, stack.settings.region)
 
 
-def github_secret(settings: Settings) -> Iterator[Problem]:
-    secrets = sorted({github.secrets_manager for _, github in credentials(settings) if github.secrets_manager})
-    for name, pool in settings.pools_with("aws").items():
-        if secret := next((secret for secret in secrets if _reads(pool.aws, secret, settings.region)), None):
+def github_secret(stack: StackSpec) -> Iterator[Problem]:
+    secrets = sorted({github.secrets_manager for _, github in stack.credentials() if github.secrets_manager})
+    for name, pool in stack.settings.pools_with("aws").items():
+        if secret := next((secret for secret in secrets if _reads(pool.aws, secret, stack.settings.region)), None):
             message = (
                 f"would let jobs read the GitHub credential in {show(secret)}; narrow the grant, or deny that secret"
             )
@@ -103,16 +103,14 @@ def _reads(grants: Grants, secret: str, region: str) -> bool:
     def is_secret(pattern: str) -> bool:
         if not is_arn:
             pattern = re.sub(r"-[A-Za-z0-9]{6}$", "-??????", re.sub(r":\d{12}:", ":*:", pattern))
-        return any(fnmatchcase(form, pattern) for form in forms)
+        return any(like(pattern, form) for form in forms)
 
     def covers(statement: Mapping[str, Any], key: str) -> bool:
         listed = statement.get(key) or statement[f"Not{key}"]
         patterns = [listed] if isinstance(listed, str) else listed
         if key == "Resource":
             return any(map(is_secret, patterns)) == (key in statement)
-        return any(fnmatchcase("secretsmanager:getsecretvalue", each.lower()) for each in patterns) == (
-            key in statement
-        )
+        return any(like(each.lower(), "secretsmanager:getsecretvalue") for each in patterns) == (key in statement)
 
     policy = pool_policy(grants, partition=partition, region=region, account_id=arn.split(":")[4]) or {}
     effects = {
@@ -124,11 +122,13 @@ def _reads(grants: Grants, secret: str, region: str) -> bool:
     return "Deny" not in effects and (managed or "Allow" in effects)
 
 
-def one_partition(settings: Settings) -> Iterator[Problem]:
-    own = names.partition(settings.region)
-    for path, value in _texts(settings, ()):
+def one_partition(stack: StackSpec) -> Iterator[Problem]:
+    own = names.partition(stack.settings.region)
+    for path, value in _texts(stack.settings, ()):
         if (found := re.match(r"arn:(aws[a-z-]*):", value)) and found[1] != own:
-            message = f"is in the partition {found[1]}, but {settings.region} is in {own}; start it with arn:{own}:"
+            message = (
+                f"is in the partition {found[1]}, but {stack.settings.region} is in {own}; start it with arn:{own}:"
+            )
             yield Problem(("aws:assumeRoles",) if path == ("assumeRole",) else path, message)
 
 
@@ -144,15 +144,24 @@ def _texts(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
             yield from _texts(item, (*path, key))
 
 
-def tags(settings: Settings) -> Iterator[Problem]:
-    if len(settings.tags) > MAX_TAGS:
-        yield Problem(("tags",), f"has {len(settings.tags)} tags with aws:defaultTags; keep at most {MAX_TAGS}")
+def tags(stack: StackSpec) -> Iterator[Problem]:
+    return _tags(stack.settings.tags, "aws:defaultTags")
+
+
+def pool_tags(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
+    if pool.tags and not any(tags(stack)):
+        yield from _tags(stack.settings.tags | pool.tags, "the stack's")
+
+
+def _tags(merged: Mapping[str, str], others: str) -> Iterator[Problem]:
+    if len(merged) > MAX_TAGS:
+        yield Problem(("tags",), f"has {len(merged)} tags with {others}; keep at most {MAX_TAGS}")
     first: dict[str, str] = {}
-    for key in settings.tags:
+    for key in merged:
         if (other := first.setdefault(key.lower(), key)) != key:
             yield Problem(("tags",), f"has both {show(other)} and {show(key)}, which IAM takes for one key; keep one")
 
 
 POOL_ALONE = (own_role, admitted_repositories, policy_count, distinct_sids, policy_size_anywhere)
-POOL_IN_STACK = (policy_size,)
+POOL_IN_STACK = (policy_size, pool_tags)
 STACK = (github_secret, one_partition, tags)

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from eks_runners.features.identity import TOKEN_FOLDER, TOKEN_VOLUME
 from eks_runners.settings import names
-from eks_runners.settings.model import Pool, Settings
+from eks_runners.settings.model import Pool
 from eks_runners.settings.problems import KeyPath, Problem, show, unknown_key
-from eks_runners.spec.rules.nodes import node_source
+from eks_runners.spec.pool import RunnerSet
+from eks_runners.spec.stack import StackSpec
 
 COMMUNITY_FIELDS = (
     *("affinity", "containers", "dnsConfig", "dnsPolicy", "enableServiceLinks", "hostAliases", "imagePullSecrets"),
@@ -34,8 +36,6 @@ _IDENTITY_VARIABLES = re.compile(
     r"AWS_(ROLE_ARN|WEB_IDENTITY_TOKEN_FILE|ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)"
 )
 _HOOK_VARIABLES = re.compile(r"ACTIONS_RUNNER_(CONTAINER_HOOK.*|REQUIRE_JOB_CONTAINER)")
-_TOKEN_VOLUME = "aws-iam-token"
-_TOKEN_PATH = re.compile(r"(/var)?/run/secrets(/eks\.amazonaws\.com(/serviceaccount(/.*)?)?)?")
 _OUR_PREFIXES = ("eks.amazonaws.com/", "eks-runners/")
 _BASELINE_CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP"),
@@ -122,13 +122,21 @@ def identity(name: str, pool: Pool) -> Iterator[Problem]:
         if str(path[-1]).startswith(_OUR_PREFIXES):
             yield Problem(path, "steers the pool's identity or isolation, so the stack sets it; remove it")
     for path, volume in (*find(pool.pod, "spec.volumes.*.name"), *_in_containers(pool, "volumeMounts.*.name")):
-        if volume == _TOKEN_VOLUME:
+        if volume == TOKEN_VOLUME:
             yield Problem(path, "is the volume of the role's token, which the stack mounts; choose another name")
     for path, folder in _in_containers(pool, "volumeMounts.*.mountPath"):
-        if _TOKEN_PATH.fullmatch(posixpath.normpath("/" + str(folder).lstrip("/"))):
+        if _hides_token(str(folder)):
             yield Problem(path, "would hide the role's token; mount it elsewhere")
     for path, variable in _in_containers(pool, "env.*.name"):
         yield from _variable(path, str(variable))
+
+
+def _hides_token(folder: str) -> bool:
+    """A mount above `secrets` hides nothing, since the token is mounted after it. /var/run is a link to /run."""
+    given, token = (
+        posixpath.normpath("/" + each.lstrip("/")).removeprefix("/var") + "/" for each in (folder, TOKEN_FOLDER)
+    )
+    return "/secrets/" in given and (token.startswith(given) or given.startswith(token))
 
 
 def variables(name: str, pool: Pool) -> Iterator[Problem]:
@@ -143,8 +151,9 @@ def _variable(path: KeyPath, variable: str) -> Iterator[Problem]:
         yield Problem(path, "decides where jobs run and as whom, which follows from containers; remove it")
 
 
-def baseline(name: str, pool: Pool) -> Iterator[Problem]:
-    if pool.containers == "dind":
+def baseline(runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
+    if runners.needs.privileged:
         return
     capabilities = _in_containers(pool, "securityContext.capabilities.add.*")
     for path, is_used in (
@@ -158,27 +167,29 @@ def baseline(name: str, pool: Pool) -> Iterator[Problem]:
             yield Problem(path, message)
 
 
-def selectors(name: str, pool: Pool) -> Iterator[Problem]:
+def selectors(runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
     paths = [path for path, _ in find(pool.pod, "spec.nodeSelector.*")]
     for path in (*paths, *(("nodeSelector", key) for key in pool.node_selector)):
         key = str(path[-1])
         if key == "kubernetes.io/arch":
             yield Problem(path, "follows from arch; set that instead")
-        elif (
-            key == "kubernetes.io/os" or key.startswith("eks-runners/") or (path in paths and key in pool.node_selector)
-        ):
+        elif key == "kubernetes.io/os":
+            yield Problem(path, "is always linux, as Windows runners are not supported; remove it")
+        elif key.startswith("eks-runners/") or (path in paths and key in pool.node_selector):
             yield Problem(path, "is how the stack keeps the pool on its own nodes; remove it")
 
 
-def tolerations(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
-    own = {"key": names.POOL_LABEL, "value": names.namespace(settings.stack, name)}
+def tolerations(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
+    own = {"key": names.POOL_LABEL, "value": stack.namespace(name)}
     for path, toleration in find(pool.pod, "spec.tolerations.*"):
-        if not isinstance(toleration, dict) or node_source(settings) == "theirs":
+        if not isinstance(toleration, dict) or stack.node_source == "existing":
             continue
         is_own = own.items() <= toleration.items() and toleration.get("operator") != "Exists"
         if not is_own and (toleration.get("key") or "") in ("", names.SYSTEM_TAINT, names.POOL_LABEL):
             yield Problem(path, "would let runners onto the nodes of the controllers or of another pool; remove it")
 
 
-POOL_ALONE = (shape, spec_fields, identity, variables, baseline, selectors)
+POOL_ALONE = (shape, spec_fields, identity, variables)
+EACH_SIZE = (baseline, selectors)
 POOL_IN_STACK = (tolerations,)

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from eks_runners.settings import names
-from eks_runners.settings.model import Pool, Settings
+from eks_runners.settings.base import UnreadError
+from eks_runners.settings.model import Pool
 from eks_runners.settings.problems import SECRET, Problem, show, warning
 from eks_runners.settings.values import DNS_LABEL
+from eks_runners.spec.pool import RunnerSet
 from eks_runners.spec.rules.grants import rights
+from eks_runners.spec.stack import StackSpec
 
 # What Helm's YAML 1.1 would not read back as text, where the scale-set chart prints the name without quotes.
 _NOT_TEXT = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
@@ -27,8 +31,20 @@ def pool_name(name: str, pool: Pool) -> Iterator[Problem]:
         yield Problem((), f"the pool's name {fault}")
 
 
-def scale_set_name(name: str, pool: Pool) -> Iterator[Problem]:
-    if pool.controller != "scale-set" or not pool.runs_on or (not pool.given("runs_on") and _name_fault(name, pool)):
+def size_names(name: str, pool: Pool) -> Iterator[Problem]:
+    for size in pool.sizes:
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,18}[a-z0-9])?", size):
+            message = "must be up to 20 lower-case letters, digits and -, such as large or 8-core; rename it"
+            yield Problem(("sizes", size), f"the size's name {message}")
+
+
+def scale_set_name(runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
+    if (
+        pool.controller != "scale-set"
+        or not pool.runs_on
+        or (not pool.given("runs_on") and _name_fault(runners.pool_name, pool))
+    ):
         return
     if fault := _name_fault(pool.runs_on, pool):
         default = "" if pool.given("runs_on") else "by default "
@@ -39,7 +55,8 @@ def scale_set_name(name: str, pool: Pool) -> Iterator[Problem]:
         )
 
 
-def bounds(name: str, pool: Pool) -> Iterator[Problem]:
+def bounds(runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
     if pool.min > pool.max:
         yield Problem(("min",), f"is {pool.min} but max is {pool.max}; lower it or raise max")
     elif pool.working_hours and not pool.min <= pool.working_hours.min <= pool.max:
@@ -49,7 +66,8 @@ def bounds(name: str, pool: Pool) -> Iterator[Problem]:
         yield Problem(("workingHours", "min"), message)
 
 
-def controller_keys(name: str, pool: Pool) -> Iterator[Problem]:
+def controller_keys(runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
     if pool.controller == "community":
         if pool.helm_values:
             yield Problem(("helmValues",), "is for a scale set's chart, and a community pool has none; use pod")
@@ -60,7 +78,8 @@ def controller_keys(name: str, pool: Pool) -> Iterator[Problem]:
         yield Problem(("watchRepositories",), "does nothing on a scale set, which GitHub tells of its jobs; remove it")
 
 
-def mode_keys(name: str, pool: Pool) -> Iterator[Problem]:
+def mode_keys(runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
     for key, mode, part in (("job", "kubernetes", pool.job), ("docker", "dind", pool.docker)):
         if part.model_fields_set and pool.containers != mode:
             yield Problem(
@@ -73,8 +92,9 @@ def group(name: str, pool: Pool) -> Iterator[Problem]:
         yield Problem(("group",), "exists only in organizations and enterprises; remove it or widen the scope")
 
 
-def community_scaling(name: str, pool: Pool) -> Iterator[Problem]:
+def community_scaling(runners: RunnerSet) -> Iterator[Problem]:
     """The autoscaler sees queued jobs only by polling repositories. Otherwise it needs a busy runner to grow from."""
+    pool = runners.pool
     if pool.controller != "community":
         return
     kind = pool.scope.kind
@@ -91,7 +111,7 @@ def community_scaling(name: str, pool: Pool) -> Iterator[Problem]:
         )
 
 
-def registration_token(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
+def registration_token(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
     if pool.controller == "community" and pool.scope.kind != "repository":
         yield warning(
             ("scope",),
@@ -100,39 +120,48 @@ def registration_token(settings: Settings, name: str, pool: Pool) -> Iterator[Pr
         )
 
 
-def some_pool(settings: Settings) -> Iterator[Problem]:
-    if not settings.pools:
+def some_pool(stack: StackSpec) -> Iterator[Problem]:
+    if not stack.settings.pools:
         yield Problem(("pools",), "is empty; add one, as in {build: {scope: acme/widgets}}")
 
 
-def same_runners(settings: Settings) -> Iterator[Problem]:
+def _readable(stack: StackSpec, *fields: str) -> Iterator[RunnerSet]:
+    for name in stack.settings.pools_with(*fields):
+        yield stack.pools[name].main
+        with suppress(UnreadError):
+            yield from stack.pools[name].runner_sets[1:]
+
+
+def same_runners(stack: StackSpec) -> Iterator[Problem]:
     """One community pool and one scale set may share all three: that is how a team migrates."""
     first: dict[object, str] = {}
-    for name, pool in settings.pools_with("controller", "scope", "group", "runs_on").items():
+    for runners in _readable(stack, "controller", "scope", "group", "runs_on"):
+        pool, name = runners.pool, runners.title
         key = (
             pool.controller,
             *(str(part).lower() for part in (pool.scope.url, pool.group or "default", pool.runs_on)),
         )
         if (other := first.setdefault(key, name)) != name:
             message = f"is also that of pool {show(other)}, with the same scope and group; give each its own runsOn"
-            yield Problem(("pools", name, "runsOn"), message)
+            yield Problem(("pools", runners.pool_name, *runners.path_of("runsOn")), message)
 
 
-def shared_labels(settings: Settings) -> Iterator[Problem]:
+def shared_labels(stack: StackSpec) -> Iterator[Problem]:
     holders: dict[str, list[tuple[str, Pool, object]]] = {}
-    for name, pool in settings.pools.items():
+    for runners in stack.runner_sets:
+        pool, name = runners.pool, runners.title
         if pool.paused:
             continue
-        labels, own = [label.lower() for label in (pool.runs_on or name, *pool.labels)], rights(pool.aws)
+        labels, own = [label.lower() for label in (runners.runs_on, *pool.labels)], rights(pool.aws)
         clashes = (
             (label, other)
             for label in labels
-            for other, earlier, theirs in holders.get(label, ())
-            if theirs != own and pool.scope.overlaps(earlier.scope)
+            for other, earlier, other_rights in holders.get(label, ())
+            if other_rights != own and pool.scope.overlaps(earlier.scope)
         )
         if clash := next(clashes, None):
             yield warning(
-                ("pools", name, "runsOn" if clash[0] == labels[0] else "labels"),
+                ("pools", runners.pool_name, *runners.path_of("runsOn" if clash[0] == labels[0] else "labels")),
                 f"shares the label {show(clash[0])} with pool {show(clash[1])}, which has other AWS rights, "
                 "so a job that asks for only that label gets either role; keep the label on one of them",
             )
@@ -140,6 +169,7 @@ def shared_labels(settings: Settings) -> Iterator[Problem]:
             holders.setdefault(label, []).append((name, pool, own))
 
 
-POOL_ALONE = (pool_name, scale_set_name, bounds, controller_keys, mode_keys, group, community_scaling)
+POOL_ALONE = (pool_name, size_names, group)
+EACH_SIZE = (scale_set_name, bounds, controller_keys, mode_keys, community_scaling)
 POOL_IN_STACK = (registration_token,)
 STACK = (some_pool, same_runners, shared_labels)

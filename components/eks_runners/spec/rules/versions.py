@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from eks_runners import charts
-from eks_runners.settings.model import Pool, Settings
+from eks_runners.settings.model import Settings
 from eks_runners.settings.problems import KeyPath, Problem, warning
 from eks_runners.settings.values import release
-from eks_runners.spec.resolve import installed_charts
+from eks_runners.spec.pool import RunnerSet
+from eks_runners.spec.stack import StackSpec
 
 KUBERNETES = {"1.33": "1.5.0", "1.34": "1.6.0", "1.35": "1.9.0", "1.36": "1.13.0"}
 """The versions that the pinned charts support, each with the first Karpenter that does."""
 _PAST_STANDARD_SUPPORT = ("1.33", "1.34")
 
 
-def kubernetes(settings: Settings) -> Iterator[Problem]:
-    version, path = settings.cluster.version, ("cluster", "version")
+def kubernetes(stack: StackSpec) -> Iterator[Problem]:
+    version, path = stack.settings.cluster.version, ("cluster", "version")
     if version not in KUBERNETES:
         yield Problem(
             path, f"is {version}, which the pinned charts do not support; write one of {', '.join(KUBERNETES)}"
@@ -24,14 +25,14 @@ def kubernetes(settings: Settings) -> Iterator[Problem]:
         yield warning(
             path, f"is {version}, past standard support, for which EKS charges more; upgrade a version at a time"
         )
-    karpenter = settings.versions.karpenter
-    if release(karpenter) < release(KUBERNETES[version]) and "karpenter" in installed_charts(settings):
+    karpenter = stack.settings.versions.karpenter
+    if release(karpenter) < release(KUBERNETES[version]) and "karpenter" in stack.addons:
         message = f"is {karpenter}, which does not support Kubernetes {version}; write {KUBERNETES[version]} or later"
         yield Problem(("versions", "karpenter"), message)
 
 
-def community(settings: Settings) -> Iterator[Problem]:
-    version = settings.versions.community
+def community(stack: StackSpec) -> Iterator[Problem]:
+    version = stack.settings.versions.community
     if release(version) >= (0, 24, 0):
         cause = "a version of the controller, not of its chart (controller 0.27.6 is chart 0.23.7)"
     elif release(version) < (0, 1, 2):
@@ -43,8 +44,8 @@ def community(settings: Settings) -> Iterator[Problem]:
     yield Problem(("versions", "community"), f"is {version}, {cause}; write {charts.COMMUNITY.version}")
 
 
-def cert_manager(settings: Settings) -> Iterator[Problem]:
-    if release(version := settings.versions.cert_manager) < (1, 15, 0):
+def cert_manager(stack: StackSpec) -> Iterator[Problem]:
+    if release(version := stack.settings.versions.cert_manager) < (1, 15, 0):
         message = f"is {version}, whose chart has no crds.enabled; write {charts.CERT_MANAGER.version}"
         yield Problem(("versions", "certManager"), message)
 
@@ -56,16 +57,21 @@ def _scale_set_version(settings: Settings) -> tuple[KeyPath, str]:
     return ("versions", "scaleSet"), settings.versions.scale_set
 
 
-def scale_set(settings: Settings) -> Iterator[Problem]:
-    path, version = _scale_set_version(settings)
+def scale_set(stack: StackSpec) -> Iterator[Problem]:
+    path, version = _scale_set_version(stack.settings)
     if release(version) < (0, 13, 0):
         yield Problem(path, f"is {version}, older than the 0.13.0 that the stack needs; use {charts.SCALE_SET.version}")
 
 
-def scale_set_labels(settings: Settings, name: str, pool: Pool) -> Iterator[Problem]:
-    if pool.controller == "scale-set" and pool.labels and release(version := _scale_set_version(settings)[1]) < (0, 14):
+def scale_set_labels(stack: StackSpec, runners: RunnerSet) -> Iterator[Problem]:
+    pool = runners.pool
+    if (
+        pool.controller == "scale-set"
+        and pool.labels
+        and release(version := _scale_set_version(stack.settings)[1]) < (0, 14)
+    ):
         yield Problem(("labels",), f"needs scale sets 0.14.0 or later, not {version}; upgrade, or use only runsOn")
 
 
-POOL_IN_STACK = (scale_set_labels,)
+EACH_SIZE_IN_STACK = (scale_set_labels,)
 STACK = (kubernetes, community, cert_manager, scale_set)

@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass, field
 
-import pulumi
-import pulumi_kubernetes as k8s
-
-from eks_runners.addons.kubernetes import env_list
 from eks_runners.iam.documents import Json
+from eks_runners.k8s.fields import env_list
 from eks_runners.settings import Egress, names
 
 CA_CONFIG_MAP = "eks-runners-ca"
@@ -53,17 +50,3 @@ def outbound(egress: Egress) -> Outbound:
         [{"name": CA_CONFIG_MAP, "configMap": {"name": CA_CONFIG_MAP}}],
         {"eks-runners/ca": names.digest(egress.ca_bundle, 16)},
     )
-
-
-def publish_ca(name: str, egress: Egress, namespace: str, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
-    """The ConfigMap that `outbound` mounts, if there is a CA. Pods cannot start before it exists."""
-    if not egress.ca_bundle:
-        return []
-    return [
-        k8s.core.v1.ConfigMap(
-            f"{name}-ca",
-            metadata={"name": CA_CONFIG_MAP, "namespace": namespace},
-            data={CA_KEY: egress.ca_bundle},
-            opts=opts,
-        )
-    ]

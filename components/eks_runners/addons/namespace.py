@@ -1,4 +1,4 @@
-"""Small pieces of Kubernetes objects that several components use."""
+"""A namespace of the stack's, and the objects that several components put in one."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -6,32 +6,9 @@ from typing import Any, Literal
 import pulumi
 import pulumi_kubernetes as k8s
 
-from eks_runners.iam.documents import Json
+from eks_runners.features.egress import CA_CONFIG_MAP, CA_KEY
 from eks_runners.iam.trust import ServiceAccountRef
-
-
-def literal(text: str) -> str:
-    """`text` as a container's command or variable must spell it: the kubelet expands `$(NAME)` and `$$`."""
-    return text.replace("$", "$$")
-
-
-def env_list(values: Mapping[str, pulumi.Input[str]]) -> list[Json]:
-    return [{"name": name, "value": literal(v) if isinstance(v, str) else v} for name, v in sorted(values.items())]
-
-
-def field_env(name: str, path: str) -> Json:
-    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
-
-
-def requests(cpu: str, memory: str) -> Json:
-    return {"requests": {"cpu": str(cpu), "memory": str(memory)}}
-
-
-def node_choice(spec: Mapping[str, Any]) -> Json:
-    """The fields that pick nodes, from a pod's spec or from a chart's values."""
-    choice = {key: spec[key] for key in ("nodeSelector", "tolerations") if spec.get(key)}
-    affinity = (spec.get("affinity") or {}).get("nodeAffinity")
-    return choice | ({"affinity": {"nodeAffinity": affinity}} if affinity else {})
+from eks_runners.settings import Egress
 
 
 class Namespace:
@@ -76,3 +53,17 @@ class Namespace:
             subjects=[{"kind": "ServiceAccount", "name": account.name, "namespace": account.namespace}],
             opts=self.child(role),  # A binding to a missing Role grants nothing.
         )
+
+
+def publish_ca(name: str, egress: Egress, namespace: str, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+    """The ConfigMap that `outbound` mounts, if there is a CA. Pods cannot start before it exists."""
+    if not egress.ca_bundle:
+        return []
+    return [
+        k8s.core.v1.ConfigMap(
+            f"{name}-ca",
+            metadata={"name": CA_CONFIG_MAP, "namespace": namespace},
+            data={CA_KEY: egress.ca_bundle},
+            opts=opts,
+        )
+    ]
