@@ -161,6 +161,23 @@ def test_a_work_volume_without_fs_group(world):
     cured(world, names("fail", "identity.fs-group", "1001"))
 
 
+def test_only_a_community_image_on_ubuntu_20_04_has_another_user(world):
+    claim = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
+    volumes = [{"name": "work", "ephemeral": {"volumeClaimTemplate": claim}}]
+    containers = [{"name": "runner", "image": "registry.example/runner:ubuntu-20.04"}]
+    world.template("AutoscalingRunnerSet", "deploy/deploy", volumes=volumes, containers=containers)
+    world.template("RunnerDeployment", "build/build", volumes=volumes, containers=containers)
+    checks = run(only=["identity"])
+    assert "1001" in one(checks, "identity.fs-group", "deploy/deploy").fix
+    assert "1000" in one(checks, "identity.fs-group", "build/build").fix
+
+
+def test_a_role_that_only_the_pod_template_names_is_examined(world):
+    world.put("ServiceAccount", "build/runner")
+    world.template("RunnerDeployment", "build/build", env=[{"name": "AWS_ROLE_ARN", "value": arn("build")}])
+    assert one(run(only=["identity"]), "identity.trust", "build/build").status == "ok"
+
+
 def test_dind_is_told_what_nested_containers_need(world):
     world.template("RunnerDeployment", "build/build", dockerEnabled=None, securityContext={"fsGroup": 1001})
     names(

@@ -123,21 +123,25 @@ def test_a_destroy_in_the_wrong_order(world, first, evidence):
     assert world.servers.api("GET", world.path(*DEPLOY)).status_code == 404
 
 
-def test_a_helm_release_left_pending(world):
-    def revision(number, status):
+def test_every_helm_release_left_pending_gets_its_cure(world):
+    def revision(number, status, name="arc"):
         labels = {
             "owner": "helm",
-            "name": "arc",
+            "name": name,
             "version": str(number),
             "status": status,
             "modifiedAt": str(int(time.time()) - 3600),
         }
         world.put(
-            "Secret", f"arc/sh.helm.release.v1.arc.v{number}", metadata={"labels": labels}, type="helm.sh/release.v1"
+            "Secret", f"arc/sh.helm.release.v1.{name}.v{number}", metadata={"labels": labels}, type="helm.sh/release.v1"
         )
 
     revision(9, "pending-upgrade")
     names("fail", "runners.helm", "pending-upgrade", "helm -n arc rollback arc")
+    revision(1, "pending-install", "other")
+    check = names("fail", "runners.helm", "arc/arc is pending-upgrade", "arc/other is pending-install")
+    assert sorted(check.fix.splitlines()[1:]) == ["helm -n arc rollback arc", "helm -n arc uninstall other"]
+    revision(2, "deployed", "other")
     revision(10, "deployed")
     assert trouble(run(only=["runners"])) == []
 

@@ -7,14 +7,14 @@ import yaml
 
 from eks_runners.doctor.checks import Json, Unavailable, dig, once
 from eks_runners.doctor.kube import annotations, flag, mounted, variables
-from eks_runners.doctor.pools import Pool, runner_container
+from eks_runners.doctor.pools import ArcPool, runner_container
 from eks_runners.doctor.site import Site
+from eks_runners.features.job_pods import HOOK_TEMPLATE
 from eks_runners.iam.evaluate import Verdict, as_list, evaluate, web_identity
 from eks_runners.iam.trust import STS_AUDIENCE, ServiceAccountRef, web_identity_trust
 
 ROLE_ANNOTATION = "eks.amazonaws.com/role-arn"
 AUDIENCE_ANNOTATION = "eks.amazonaws.com/audience"
-HOOK_TEMPLATE = "ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE"
 ROLE_ARN = re.compile(r"arn:[a-z-]+:iam::\d{12}:role/[\w+=,.@/-]+")
 
 
@@ -23,7 +23,7 @@ class Identity:
     """A ServiceAccount that a pool's pods run as."""
 
     site: Site
-    pool: Pool
+    pool: ArcPool
     name: str
 
     @property
@@ -37,7 +37,7 @@ class Identity:
     @property
     def role(self) -> str:
         """The ARN that the annotation names, or else the pod template. Empty if neither does."""
-        own = variables(self.pool.runner).get("AWSROLE_ARN", "") if self.name == self.pool.account else ""
+        own = variables(self.pool.runner).get("AWS_ROLE_ARN", "") if self.name == self.pool.account else ""
         return annotations(self.account).get(ROLE_ANNOTATION) or own
 
     @property
@@ -92,7 +92,7 @@ def token_audience(spec: Json, container: Json) -> str:
     return next(filter(None, (dig(source, "serviceAccountToken", "audience") for source in sources)), "")
 
 
-def job_account(site: Site, pool: Pool) -> str:
+def job_account(site: Site, pool: ArcPool) -> str:
     """The ServiceAccount of a kubernetes-mode pool's job pods: the hook template's, or else `default`."""
     path = variables(pool.runner).get(HOOK_TEMPLATE, "")
     name = dig(mounted(pool.pod, pool.runner, path), "configMap", "name")
@@ -106,7 +106,7 @@ def job_account(site: Site, pool: Pool) -> str:
     return str(dig(template, "spec", "serviceAccountName") or dig(template, "spec", "serviceAccount") or "default")
 
 
-def identities(site: Site, pool: Pool) -> list[Identity]:
+def identities(site: Site, pool: ArcPool) -> list[Identity]:
     """The runner's identity first, then that of job pods if they have one of their own."""
     if pool.expected:
         return [Identity(site, pool, name) for name in pool.expected.accounts]

@@ -4,13 +4,15 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from eks_runners.doctor.accounts import HOOK_TEMPLATE, Identity, identities, job_account, token_audience
+from eks_runners.doctor.accounts import Identity, identities, job_account, token_audience
 from eks_runners.doctor.checks import Chain, Finding, Json, Unavailable, dig, fail, ok, some, version, warn
 from eks_runners.doctor.kube import annotations, labels, name_of, tag, variables
 from eks_runners.doctor.pools import runner_container
 from eks_runners.doctor.site import Site
+from eks_runners.features.identity import TOKEN_FOLDER
+from eks_runners.features.job_pods import HOOK_TEMPLATE
+from eks_runners.features.pod import runner_user
 
-_TOKEN_FOLDER = "/var/run/secrets/eks.amazonaws.com/serviceaccount"
 _NOBODY = 65534
 
 
@@ -18,8 +20,9 @@ def chains(site: Site) -> Iterator[Chain]:
     for pool in site.pools():
         if not pool.source:
             continue
-        who = (identities(site, pool)[0],)
-        after = [("identity.service-account", pool.subject), ("identity.annotation", pool.subject)]
+        identity = (identities(site, pool)[0],)
+        after = pool.causes("identity.service-account", "identity.annotation")
+        after += pool.inherited("identity.controller-version")
         links = {
             "identity.controller-version": controller_version,
             "identity.injection": injection,
@@ -27,22 +30,22 @@ def chains(site: Site) -> Iterator[Chain]:
             "identity.job-pods": job_pods,
             "identity.nested-containers": nested_containers,
         }
-        yield Chain(pool.subject, links, who, after)
-        yield Chain(pool.subject, {"identity.node-role": node_role}, who)
+        yield Chain(pool.subject, links, identity, after)
+        yield Chain(pool.subject, {"identity.node-role": node_role}, identity)
 
 
-def _patch(who: Identity, spec: Json) -> str:
+def _patch(identity: Identity, spec: Json) -> str:
     change = json.dumps({"spec": {"template": {"spec": spec}}})
-    pool = who.pool
-    return who.site.cure(
-        who.site.kube.command(pool.namespace, "patch", pool.resource, pool.name, "--type=merge", "-p", change)
+    pool = identity.pool
+    return identity.site.cure(
+        identity.site.kube.command(pool.namespace, "patch", pool.resource, pool.name, "--type=merge", "-p", change)
     )
 
 
-def controller_version(who: Identity) -> Finding | None:
-    if who.pool.flavour != "community" or not who.role:
+def controller_version(identity: Identity) -> Finding | None:
+    if identity.pool.controller_kind != "community" or not identity.role:
         return None
-    if not (controller := who.site.controller("community", who.pool.namespace)):
+    if not (controller := identity.site.controller("community", identity.pool.namespace)):
         return None
     image = controller.container["image"]
     if not (found := version(tag(image))):
@@ -55,10 +58,10 @@ def controller_version(who: Identity) -> Finding | None:
     return ok(f"controller {tag(image)} leaves injected pods alone")
 
 
-def injection(who: Identity) -> Finding | None:
-    if not who.role:
+def injection(identity: Identity) -> Finding | None:
+    if not identity.role:
         return None
-    pool, site = who.pool, who.site
+    pool, site = identity.pool, identity.site
     pods = [
         pod
         for pod in site.pods(pool)
@@ -68,7 +71,7 @@ def injection(who: Identity) -> Finding | None:
         if token_audience(pool.pod, pool.runner) and "AWS_ROLE_ARN" in variables(pool.runner):
             return ok("no pod is running, and the pod template mounts the token itself")
         raise Unavailable("the pool has no pod to look at")
-    if broken := {name_of(pod): cause for pod in pods if (cause := _not_injected(who, pod))}:
+    if broken := {name_of(pod): cause for pod in pods if (cause := _not_injected(identity, pod))}:
         first = min(broken)
         delete = site.kube.command(pool.namespace, "delete", "pod", *sorted(broken)[:20])
         message = f"{len(broken)} of {len(pods)} pods lack the role; {first} {broken[first]}"
@@ -79,11 +82,11 @@ def injection(who: Identity) -> Finding | None:
     return ok(f"{len(pods)} pods have the role and its token")
 
 
-def _not_injected(who: Identity, pod: Json) -> str:
+def _not_injected(identity: Identity, pod: Json) -> str:
     container = runner_container(pod["spec"])
     environment = variables(container)
     if role := environment.get("AWS_ROLE_ARN"):
-        if role != who.role:
+        if role != identity.role:
             return f"was started with {role}"
         return "" if token_audience(pod["spec"], container) else "has no token mounted at AWS_WEB_IDENTITY_TOKEN_FILE"
     if "AWS_CONTAINER_CREDENTIALS_FULL_URI" in environment:
@@ -92,7 +95,7 @@ def _not_injected(who: Identity, pod: Json) -> str:
         return "has the label eks.amazonaws.com/skip-pod-identity-webhook; remove it from the template"
     if "runner" in annotations(pod).get("eks.amazonaws.com/skip-containers", "").split(","):
         return "lists the runner in eks.amazonaws.com/skip-containers; remove it from the template"
-    configurations = who.site.kube.items("mutatingwebhookconfigurations.admissionregistration.k8s.io")
+    configurations = identity.site.kube.items("mutatingwebhookconfigurations.admissionregistration.k8s.io")
     if not any("identity" in name_of(each) for each in configurations):
         return (
             "has no AWS_ROLE_ARN, and the cluster has no pod-identity webhook; install amazon-eks-pod-identity-webhook"
@@ -100,17 +103,17 @@ def _not_injected(who: Identity, pod: Json) -> str:
     return "has no AWS_ROLE_ARN: it is older than the annotation, or the identity webhook was down"
 
 
-def fs_group(who: Identity) -> Finding | None:
-    pool = who.pool
+def fs_group(identity: Identity) -> Finding | None:
+    pool = identity.pool
     claimed = pool.config.get("workVolumeClaimTemplate") or any(
         volume["name"] == "work" and volume.keys() & {"ephemeral", "persistentVolumeClaim"}
         for volume in pool.pod.get("volumes", [])
     )
-    if not (who.role or claimed):
+    if not (identity.role or claimed):
         return None
     group = dig(pool.pod, "securityContext", "fsGroup")
-    user = 1000 if "20.04" in pool.runner.get("image", "") else 1001
-    cure = _patch(who, {"securityContext": {"fsGroup": user}})
+    user = runner_user(pool.controller_kind == "community" and pool.runner.get("image"))
+    cure = _patch(identity, {"securityContext": {"fsGroup": user}})
     if group == _NOBODY:
         return warn(f"fsGroup {group} is copied from another image and is reported to break sudo", cure)
     if group is not None:
@@ -118,25 +121,25 @@ def fs_group(who: Identity) -> Finding | None:
     if claimed:  # An init container may hand the volume over, and root needs no help.
         helped = pool.pod.get("initContainers") or dig(pool.pod, "securityContext", "runAsUser") == 0
         return (warn if helped else fail)("without fsGroup the work volume belongs to root", cure)
-    if version(who.site.kube.read("/version")["gitVersion"]) < (1, 19):
+    if version(identity.site.kube.read("/version")["gitVersion"]) < (1, 19):
         return fail("without fsGroup, Kubernetes before 1.19 lets only root read the token", cure)
     return ok("there is no fsGroup, and this Kubernetes makes the token readable without one")
 
 
-def job_pods(who: Identity) -> Finding | None:
-    if who.pool.containers != "kubernetes" or not who.role:
+def job_pods(identity: Identity) -> Finding | None:
+    if identity.pool.containers != "kubernetes" or not identity.role:
         return None
-    job = Identity(who.site, who.pool, job_account(who.site, who.pool))
+    job = Identity(identity.site, identity.pool, job_account(identity.site, identity.pool))
     if job.role:
         return ok(f"job pods run as {job.name}, with {job.role}")
     cure = f"# Mount a ConfigMap whose pod template sets spec.serviceAccountName, and point {HOOK_TEMPLATE} at it."
-    return warn(f"`container:` jobs run as ServiceAccount {job.name}, which has no role", who.site.cure(cure))
+    return warn(f"`container:` jobs run as ServiceAccount {job.name}, which has no role", identity.site.cure(cure))
 
 
-def nested_containers(who: Identity) -> Finding | None:
-    if who.pool.containers != "dind" or not who.role:
+def nested_containers(identity: Identity) -> Finding | None:
+    if identity.pool.containers != "dind" or not identity.role or identity.pool.size:
         return None
-    folder = variables(who.pool.runner).get("AWS_WEB_IDENTITY_TOKEN_FILE", "").rpartition("/")[0] or _TOKEN_FOLDER
+    folder = variables(identity.pool.runner).get("AWS_WEB_IDENTITY_TOKEN_FILE", "").rpartition("/")[0] or TOKEN_FOLDER
     options = [
         "-e",
         "AWS_ROLE_ARN",
@@ -147,18 +150,18 @@ def nested_containers(who: Identity) -> Finding | None:
         "-v",
         f"{folder}:{folder}:ro",
     ]
-    if (group := dig(who.pool.pod, "securityContext", "fsGroup")) is not None:
+    if (group := dig(identity.pool.pod, "securityContext", "fsGroup")) is not None:
         options += ["--group-add", str(group)]
     return warn(
         "containers that a job starts in Docker do not inherit the role", f"docker run {shlex.join(options)} IMAGE"
     )
 
 
-def node_role(who: Identity) -> Finding:
+def node_role(identity: Identity) -> Finding:
     """A job whose web identity is missing or ignored falls back, silently, to whatever instance metadata offers."""
-    site, pool = who.site, who.pool
+    site, pool = identity.site, identity.pool
     if pool.pod.get("hostNetwork"):
-        return fail("pods on the host's network always reach the node's role", _patch(who, {"hostNetwork": False}))
+        return fail("pods on the host's network always reach the node's role", _patch(identity, {"hostNetwork": False}))
     instances = [site.instances()[node] for node in site.nodes(pool) if node in site.instances()]
     classes = site.node_classes(pool)
     if not instances and not classes:

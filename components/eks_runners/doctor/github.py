@@ -11,7 +11,7 @@ from eks_runners.doctor.checks import Chain, Finding, Unavailable, age, dig, fai
 from eks_runners.doctor.github_api import BadCredential, Clients, GitHub, Registration
 from eks_runners.doctor.jobs import queued_jobs, runs_on
 from eks_runners.doctor.kube import flag, name_of, tag, variables
-from eks_runners.doctor.pools import Pool, Scope
+from eks_runners.doctor.pools import ArcPool, Scope
 from eks_runners.doctor.site import Site
 
 _APP_NEEDS = {"repos": "administration", "orgs": "organization_self_hosted_runners"}
@@ -31,21 +31,24 @@ _GRACE = timedelta(days=30)
 def chains(site: Site) -> Iterator[Chain]:
     clients = Clients(site)
     by_scope: dict[Scope, list[Registration]] = {}
+    examined: set[str] = set()
     for pool in site.pools():
         if pool.source:
             yield Chain(pool.subject, {"github.runs-on": runs_on}, (site, pool))
         if scope := pool.scope:
             each = Registration(site, clients, pool, scope)
             by_scope.setdefault(scope, []).append(each)
-            links = {
-                "github.credential": credential,
-                "github.permissions": permissions,
-                "github.group": group,
-                "github.exposure": exposure,
-            }
-            yield Chain(pool.subject, links, (each,))
-            after = [("github.credential", pool.subject), ("github.permissions", pool.subject)]
-            yield Chain(pool.subject, {"github.rate-limit": rate_limit}, (each,), after[:1])
+            if (shared := pool.shared_subject) not in examined:
+                examined.add(shared)
+                links = {
+                    "github.credential": credential,
+                    "github.permissions": permissions,
+                    "github.group": group,
+                    "github.exposure": exposure,
+                }
+                yield Chain(shared, links, (each,))
+                yield Chain(shared, {"github.rate-limit": rate_limit}, (each,), pool.causes("github.credential"))
+            after = pool.causes("github.credential", "github.permissions")
             yield Chain(pool.subject, {"github.runner-version": runner_version}, (each,), after)
     for scope, members in by_scope.items():
         yield Chain(scope.name, {"github.queued-jobs": queued_jobs}, (members,))
@@ -156,7 +159,7 @@ def exposure(each: Registration) -> Finding:
                 return warn(f"group {found['name']} will serve the first repository that is made public", cure)
     if not public:
         return ok("no public repository can use the pool")
-    if roles := [who.role for who in identities(each.site, each.pool) if who.role]:
+    if roles := [identity.role for identity in identities(each.site, each.pool) if identity.role]:
         return fail(f"a pull request to a public repository ({some(public)}) can act as {roles[0]}", cure)
     return warn(f"a pull request to a public repository ({some(public)}) can run code in the cluster", cure)
 
@@ -179,12 +182,12 @@ def _demand(clients: Clients) -> Counter[GitHub]:
     calls: Counter[GitHub] = Counter()
     for pool in clients.site.all_pools():
         with suppress(Unavailable):
-            if pool.flavour == "community":
+            if pool.controller_kind == "community":
                 calls[clients.of(pool)] += _hourly_calls(clients.site, pool)
     return calls
 
 
-def _hourly_calls(site: Site, pool: Pool) -> int:
+def _hourly_calls(site: Site, pool: ArcPool) -> int:
     """Each sync lists two kinds of run for each polled repository, and the runners for the other metric."""
     controller = site.controller("community", pool.namespace)
     period = flag(controller.container if controller else {}, "sync-period", "1m")
@@ -195,7 +198,7 @@ def _hourly_calls(site: Site, pool: Pool) -> int:
 
 def runner_version(each: Registration) -> Finding:
     site, pool = each.site, each.pool
-    if pool.flavour == "community" and variables(pool.runner).get("DISABLE_RUNNER_UPDATE") != "true":
+    if pool.controller_kind == "community" and variables(pool.runner).get("DISABLE_RUNNER_UPDATE") != "true":
         return ok("these runners update themselves")
     pods = {name_of(pod) for pod in site.pods(pool)}
     registered = each.github.items(f"{each.scope}/actions/runners", "runners") if pods else []

@@ -12,7 +12,7 @@ import requests
 
 from eks_runners.doctor.checks import WORKERS, Json, Unavailable, dig, once
 from eks_runners.doctor.kube import variables
-from eks_runners.doctor.pools import Pool, Scope
+from eks_runners.doctor.pools import ArcPool, Scope
 from eks_runners.doctor.site import Site
 
 _KEYS = ("github_token", "github_app_id", "github_app_installation_id", "github_app_private_key")
@@ -148,7 +148,7 @@ class Clients:
     def __init__(self, site: Site) -> None:
         self.site = site
 
-    def secret(self, pool: Pool) -> tuple[str, str]:
+    def secret(self, pool: ArcPool) -> tuple[str, str]:
         """The namespace and name of the Secret that holds the pool's credential."""
         if pool.config.get("vaultConfig"):
             raise Unavailable("the credential is in a vault")
@@ -156,21 +156,21 @@ class Clients:
             pool.config, "githubAPICredentialsFrom", "secretRef", "name"
         ):
             return pool.namespace, pool_secret
-        if controller := self.site.controller(pool.flavour, pool.namespace):
+        if controller := self.site.controller(pool.controller_kind, pool.namespace):
             for variable in controller.container.get("env", []):
                 if variable["name"].lower() in _KEYS and (name := dig(variable, "valueFrom", "secretKeyRef", "name")):
                     return controller.namespace, name
         raise Unavailable("found no controller that takes a GitHub credential from a Secret")
 
     @once
-    def of(self, pool: Pool) -> GitHub:
+    def of(self, pool: ArcPool) -> GitHub:
         self.site.online()
         namespace, name = self.secret(pool)
         if (data := self.site.kube.secret(namespace, name)) is None:
             raise BadCredential(f"Secret {namespace}/{name} does not exist")
         values = {key: value.decode(errors="replace") for key, value in data.items()}
         token, app_id, installation_id, key = (values.get(each, "") for each in _KEYS)
-        if token and key and pool.flavour == "scale-set":
+        if token and key and pool.controller_kind == "scale-set":
             raise BadCredential(f"Secret {name} has both a token and an App, and the controller accepts only one")
         if token and not re.fullmatch(r"[!-~]+", token):
             raise BadCredential(f"github_token in Secret {name} holds white space, such as a final newline")
@@ -179,7 +179,7 @@ class Clients:
                 raise BadCredential(f"Secret {name} has neither github_token nor github_app_private_key")
             if not re.fullmatch(r"[0-9]+", installation_id):
                 raise BadCredential(f"github_app_installation_id in Secret {name} is not all digits")
-            if not re.fullmatch(r"[0-9]+" if pool.flavour == "community" else r"[\w.]{1,24}", app_id):
+            if not re.fullmatch(r"[0-9]+" if pool.controller_kind == "community" else r"[\w.]{1,24}", app_id):
                 raise BadCredential(f"github_app_id in Secret {name} is not an App's id")
         return self._client(Credential(self._api(pool, values), token, app_id, installation_id, key))
 
@@ -187,9 +187,9 @@ class Clients:
     def _client(self, credential: Credential) -> GitHub:
         return GitHub(credential)
 
-    def _api(self, pool: Pool, secret: Mapping[str, str]) -> str:
+    def _api(self, pool: ArcPool, secret: Mapping[str, str]) -> str:
         """The address that the controller itself sends this credential to."""
-        if pool.flavour == "scale-set":
+        if pool.controller_kind == "scale-set":
             return api_address(pool.config["githubConfigUrl"])
         controller = self.site.controller("community", pool.namespace)
         given = {name.lower(): value for name, value in variables(controller.container if controller else {}).items()}
@@ -208,7 +208,7 @@ class Registration:
 
     site: Site
     clients: Clients
-    pool: Pool
+    pool: ArcPool
     scope: Scope
 
     @property

@@ -15,14 +15,19 @@ from eks_runners.iam.trust import ServiceAccountRef, chained_trust_statement, we
 
 def chains(site: Site) -> Iterator[Chain]:
     by_pool = [identities(site, pool) for pool in site.pools()]
-    if everyone := [each for found in by_pool for each in found]:
-        yield Chain("cluster", {"identity.provider": provider}, (site, everyone))
+    if all_identities := [each for found in by_pool for each in found]:
+        yield Chain("cluster", {"identity.provider": provider}, (site, all_identities))
     for found in by_pool:
+        pool, account_links = (
+            found[0].pool,
+            {"identity.service-account": service_account, "identity.annotation": annotation},
+        )
+        if pool.size:  # It has its pool's accounts and role, so only its pod template can differ.
+            yield Chain(pool.subject, account_links, (found[0],), pool.inherited(*account_links))
+            continue
         for each in found:
-            subject = each.pool.subject + ("" if each is found[0] else " (job pods)")
-            yield Chain(
-                subject, {"identity.service-account": service_account, "identity.annotation": annotation}, (each,)
-            )
+            subject = pool.subject + ("" if each is found[0] else " (job pods)")
+            yield Chain(subject, account_links, (each,))
             links = {
                 "identity.role": role,
                 "identity.audience": audience,
@@ -38,8 +43,8 @@ def chains(site: Site) -> Iterator[Chain]:
             yield Chain(subject, links, (each,), after)
 
 
-def provider(site: Site, everyone: list[Identity]) -> Finding | None:
-    wanted = {each.provider: each for each in everyone if each.provider}
+def provider(site: Site, all_identities: list[Identity]) -> Finding | None:
+    wanted = {each.provider: each for each in all_identities if each.provider}
     if not wanted:
         return None
     own = {arn: each for arn, each in wanted.items() if arn.split(":")[4] == site.aws.account()} or wanted
@@ -50,156 +55,169 @@ def provider(site: Site, everyone: list[Identity]) -> Finding | None:
     return ok(f"IAM has {some(own)}")
 
 
-def service_account(who: Identity) -> Finding:
-    namespace, site = who.pool.namespace, who.site
-    if not who.account:
-        create = site.kube.command(namespace, "create", "serviceaccount", who.name)
-        return fail(f"ServiceAccount {namespace}/{who.name} does not exist", site.cure(create))
-    if who.pool.expected and who.pool.source and who.pool.account != who.pool.expected.accounts[0]:
-        return fail(f"the pool runs as {who.pool.account}, not {who.pool.expected.accounts[0]}", site.cure(""))
-    return ok(f"ServiceAccount {namespace}/{who.name} exists")
+def service_account(identity: Identity) -> Finding:
+    namespace, site = identity.pool.namespace, identity.site
+    if not identity.account:
+        create = site.kube.command(namespace, "create", "serviceaccount", identity.name)
+        return fail(f"ServiceAccount {namespace}/{identity.name} does not exist", site.cure(create))
+    if identity.pool.expected and identity.pool.source and identity.pool.account != identity.pool.expected.accounts[0]:
+        return fail(
+            f"the pool runs as {identity.pool.account}, not {identity.pool.expected.accounts[0]}", site.cure("")
+        )
+    return ok(f"ServiceAccount {namespace}/{identity.name} exists")
 
 
-def annotation(who: Identity) -> Finding:
-    pool, site = who.pool, who.site
+def annotation(identity: Identity) -> Finding:
+    pool, site = identity.pool, identity.site
 
     def annotate(arn: str) -> str:
-        words = ("annotate", "--overwrite", "serviceaccount", who.name, f"{ROLE_ANNOTATION}={arn}")
+        words = ("annotate", "--overwrite", "serviceaccount", identity.name, f"{ROLE_ANNOTATION}={arn}")
         return site.cure(site.kube.command(pool.namespace, *words))
 
-    if pool.expected and pool.expected.role not in (who.role, who.role.rpartition("/")[2]):
+    if pool.expected and pool.expected.role not in (identity.role, identity.role.rpartition("/")[2]):
         return fail(
-            f"{ROLE_ANNOTATION} is {who.role or 'missing'}; the stack's role is {pool.expected.role}", annotate("")
+            f"{ROLE_ANNOTATION} is {identity.role or 'missing'}; the stack's role is {pool.expected.role}", annotate("")
         )
-    if not who.role:
-        for where, item in (("ServiceAccount", who.account), ("pod template", pool.template)):
+    if not identity.role:
+        for where, item in (("ServiceAccount", identity.account), ("pod template", pool.template)):
             for key, value in annotations(item).items():
                 if ROLE_ARN.fullmatch(value) and not key.startswith("iam.amazonaws.com/"):  # That is kube2iam's.
                     message = f"the {where} has {key}, but only {ROLE_ANNOTATION} on the ServiceAccount counts"
                     return fail(message, annotate(value))
         return warn(
-            f"ServiceAccount {who.name} has no {ROLE_ANNOTATION}, so jobs get no role by IRSA", annotate("ROLE_ARN")
+            f"ServiceAccount {identity.name} has no {ROLE_ANNOTATION}, so jobs get no role by IRSA",
+            annotate("ROLE_ARN"),
         )
-    if not ROLE_ARN.fullmatch(who.role):
-        return fail(f"{ROLE_ANNOTATION} is {who.role!r}, which is not a role's ARN", annotate("ROLE_ARN"))
+    if not ROLE_ARN.fullmatch(identity.role):
+        return fail(f"{ROLE_ANNOTATION} is {identity.role!r}, which is not a role's ARN", annotate("ROLE_ARN"))
     own = variables(pool.runner).get("AWS_ROLE_ARN")
-    if who.name == pool.account and own and own != who.role:
+    if identity.name == pool.account and own and own != identity.role:
         edit = site.kube.command(pool.namespace, "edit", pool.resource, pool.name)
-        return fail(f"the pod template's AWS_ROLE_ARN, {own}, overrides the annotation's {who.role}", site.cure(edit))
-    return ok(f"it names {who.role}")
+        return fail(
+            f"the pod template's AWS_ROLE_ARN, {own}, overrides the annotation's {identity.role}", site.cure(edit)
+        )
+    return ok(f"it names {identity.role}")
 
 
-def role(who: Identity) -> Finding | None:
-    if not who.provider:
+def role(identity: Identity) -> Finding | None:
+    if not identity.provider:
         return None
-    site, found = who.site, who.site.aws.role(who.role)
+    site, found = identity.site, identity.site.aws.role(identity.role)
     if not found:
-        document = {"Version": "2012-10-17", "Statement": [who.trust_statement()]}
-        create = _iam("create-role", role_name=who.role.rpartition("/")[2], assume_role_policy_document=document)
-        return fail(f"IAM has no role {who.role}", site.cure(create))
-    if found["Arn"] != who.role:
-        words = ("annotate", "--overwrite", "serviceaccount", who.name, f"{ROLE_ANNOTATION}={found['Arn']}")
-        message = f"the role's full ARN is {found['Arn']}, not {who.role}"
-        return fail(message, site.cure(site.kube.command(who.pool.namespace, *words)))
+        document = {"Version": "2012-10-17", "Statement": [identity.trust_statement()]}
+        create = _iam("create-role", role_name=identity.role.rpartition("/")[2], assume_role_policy_document=document)
+        return fail(f"IAM has no role {identity.role}", site.cure(create))
+    if found["Arn"] != identity.role:
+        words = ("annotate", "--overwrite", "serviceaccount", identity.name, f"{ROLE_ANNOTATION}={found['Arn']}")
+        message = f"the role's full ARN is {found['Arn']}, not {identity.role}"
+        return fail(message, site.cure(site.kube.command(identity.pool.namespace, *words)))
     return ok("the role exists")
 
 
-def audience(who: Identity) -> Finding | None:
-    if not who.provider:
+def audience(identity: Identity) -> Finding | None:
+    if not identity.provider:
         return None
-    accepted = who.site.aws.provider(who.provider).get("ClientIDList", [])
-    if who.audience() in accepted:
-        return ok(f"the provider accepts {who.audience()}")
+    accepted = identity.site.aws.provider(identity.provider).get("ClientIDList", [])
+    if identity.audience() in accepted:
+        return ok(f"the provider accepts {identity.audience()}")
     add = _iam(
-        "add-client-id-to-open-id-connect-provider", open_id_connect_provider_arn=who.provider, client_id=who.audience()
+        "add-client-id-to-open-id-connect-provider",
+        open_id_connect_provider_arn=identity.provider,
+        client_id=identity.audience(),
     )
-    return fail(f"tokens are for {who.audience()}, and the provider accepts {some(accepted) or 'nothing'}", add)
+    return fail(f"tokens are for {identity.audience()}, and the provider accepts {some(accepted) or 'nothing'}", add)
 
 
-def trust(who: Identity) -> Finding | None:
-    if not who.provider:
+def trust(identity: Identity) -> Finding | None:
+    if not identity.provider:
         return None
-    verdict = who.verdict(who.ref)
-    token = f"{'a minted token of ' if who.site.mint_tokens else ''}{who.ref.subject}"
+    verdict = identity.verdict(identity.ref)
+    token = f"{'a minted token of ' if identity.site.mint_tokens else ''}{identity.ref.subject}"
     if verdict.decision == "unknown":
         raise Unavailable(f"cannot judge the trust policy: {verdict.reason}")
     if verdict.decision == "allow":
         return ok(f"the trust policy admits {token}")
-    cure = _add_trust(who.site.aws.role(who.role), who.trust_statement())
+    cure = _add_trust(identity.site.aws.role(identity.role), identity.trust_statement())
     if verdict.reason.endswith("denies it"):  # No Allow outweighs a Deny.
-        cure = f"{_iam('get-role', role_name=who.role.rpartition('/')[2])}\n# Narrow or remove that Deny."
-    return fail(f"the trust policy refuses {token}: {verdict.reason}", _role_cure(who, cure))
+        cure = f"{_iam('get-role', role_name=identity.role.rpartition('/')[2])}\n# Narrow or remove that Deny."
+    return fail(f"the trust policy refuses {token}: {verdict.reason}", _role_cure(identity, cure))
 
 
-def exclusive(who: Identity) -> Finding | None:
+def exclusive(identity: Identity) -> Finding | None:
     """Tries other ServiceAccounts: one in another namespace, one with the same name, one in the pool's namespace."""
-    if not who.provider:
+    if not identity.provider:
         return None
-    roles = annotated_roles(who.site)
-    pool_accounts = {each.name for each in identities(who.site, who.pool)}
-    other_accounts = [key for key, arn in roles.items() if arn != who.role]
-    elsewhere = [key for key in other_accounts if key[0] != who.pool.namespace]
-    same_name = [key for key in elsewhere if key[1] == who.name]
-    same_namespace = [key for key in other_accounts if key[0] == who.pool.namespace and key[1] not in pool_accounts]
+    roles = annotated_roles(identity.site)
+    pool_accounts = {each.name for each in identities(identity.site, identity.pool)}
+    other_accounts = [key for key, arn in roles.items() if arn != identity.role]
+    elsewhere = [key for key in other_accounts if key[0] != identity.pool.namespace]
+    same_name = [key for key in elsewhere if key[1] == identity.name]
+    same_namespace = [
+        key for key in other_accounts if key[0] == identity.pool.namespace and key[1] not in pool_accounts
+    ]
     probes = list(dict.fromkeys(ServiceAccountRef(*key) for key in elsewhere[:1] + same_name[:1] + same_namespace[:1]))
     if not probes:
         raise Unavailable("the cluster has no other ServiceAccount to try")
     for account in probes:
-        verdict = who.verdict(account)
+        verdict = identity.verdict(account)
         if verdict.decision == "unknown":
             raise Unavailable(f"cannot judge the trust policy: {verdict.reason}")
         if verdict.decision == "allow":
-            refs = [who.ref, *(ServiceAccountRef(*key) for key, arn in roles.items() if arn == who.role)]
-            exact = web_identity_trust(who.provider, who.audience(), refs)["Statement"][0]
-            found = who.site.aws.role(who.role)
-            others = [each for each in statements(found["AssumeRolePolicyDocument"]) if not _trusts(each, who.provider)]
-            severe = account.namespace != who.pool.namespace or (
-                who.pool.expected and ":" not in who.pool.expected.role
+            refs = [identity.ref, *(ServiceAccountRef(*key) for key, arn in roles.items() if arn == identity.role)]
+            exact = web_identity_trust(identity.provider, identity.audience(), refs)["Statement"][0]
+            found = identity.site.aws.role(identity.role)
+            others = [
+                each for each in statements(found["AssumeRolePolicyDocument"]) if not _trusts(each, identity.provider)
+            ]
+            severe = account.namespace != identity.pool.namespace or (
+                identity.pool.expected and ":" not in identity.pool.expected.role
             )
             message = f"the trust policy also admits {account.subject}: {verdict.reason}"
-            return (fail if severe else warn)(message, _role_cure(who, _set_trust(found, [*others, exact])))
-    minted = "a minted token of " if who.site.mint_tokens else ""
+            return (fail if severe else warn)(message, _role_cure(identity, _set_trust(found, [*others, exact])))
+    minted = "a minted token of " if identity.site.mint_tokens else ""
     return ok(f"it refuses {minted}{some(each.subject for each in probes)}")
 
 
-def chained(who: Identity) -> Finding | None:
+def chained(identity: Identity) -> Finding | None:
     """Each role that the pool's role may assume by name must trust it in return."""
-    if not who.provider:
+    if not identity.provider:
         return None
     targets = {
         resource
-        for policy in who.site.aws.policies(who.role)
+        for policy in identity.site.aws.policies(identity.role)
         for statement in statements(policy)
         if statement["Effect"] == "Allow"
         and any(like(action.lower(), "sts:assumerole") for action in as_list(statement.get("Action", [])))
         for resource in as_list(statement.get("Resource", []))
         if ROLE_ARN.fullmatch(resource)
     }
-    doubts, untagged = [], None
+    unanswered, untagged = [], None
     for arn in sorted(targets):
         try:
-            target = who.site.aws.role(arn)
+            target = identity.site.aws.role(arn)
         except Unavailable as reason:
-            doubts.append(str(reason))
+            unanswered.append(str(reason))
             continue
         if not target:
             return fail(f"the role may assume {arn}, which does not exist", "# Create that role, or remove the grant.")
-        cure = _add_trust(target, chained_trust_statement(who.role))
-        verdict = evaluate(target["AssumeRolePolicyDocument"], from_role(who.role))
+        cure = _add_trust(target, chained_trust_statement(identity.role))
+        verdict = evaluate(target["AssumeRolePolicyDocument"], from_role(identity.role))
         if verdict.decision == "deny":
             return fail(f"{arn} does not trust the pool's role: {verdict.reason}", cure)
         if verdict.decision == "unknown":
-            doubts.append(f"cannot judge {arn}: {verdict.reason}")
-        elif evaluate(target["AssumeRolePolicyDocument"], from_role(who.role, "sts:TagSession")).decision == "deny":
+            unanswered.append(f"cannot judge {arn}: {verdict.reason}")
+        elif (
+            evaluate(target["AssumeRolePolicyDocument"], from_role(identity.role, "sts:TagSession")).decision == "deny"
+        ):
             untagged = warn(f"{arn} refuses sts:TagSession, which configure-aws-credentials needs to chain", cure)
-    if doubts and not untagged:
-        raise Unavailable(some(doubts))
+    if unanswered and not untagged:
+        raise Unavailable(some(unanswered))
     return untagged or (ok(f"it is trusted by {some(targets)}") if targets else None)
 
 
-def _role_cure(who: Identity, command: str) -> str:
-    made_elsewhere = who.pool.expected and who.pool.expected.role.startswith("arn:")
-    return command if made_elsewhere else who.site.cure(command)
+def _role_cure(identity: Identity, command: str) -> str:
+    made_elsewhere = identity.pool.expected and identity.pool.expected.role.startswith("arn:")
+    return command if made_elsewhere else identity.site.cure(command)
 
 
 def _trusts(statement: Json, provider_arn: str) -> bool:

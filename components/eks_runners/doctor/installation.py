@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from eks_runners import charts
 from eks_runners.doctor.checks import Chain, Finding, Json, Unavailable, age, dig, fail, ok, some, version, warn
 from eks_runners.doctor.kube import COMMUNITY, SCALE_SET, labels, name_of, place, tag
-from eks_runners.doctor.pools import RUNNER_DEPLOYMENTS, SCALE_SETS, Flavour, Pool
+from eks_runners.doctor.pools import RUNNER_DEPLOYMENTS, SCALE_SETS, ArcPool, ControllerKind
 from eks_runners.doctor.site import Site
 
 _CHARTS = {"community": charts.COMMUNITY, "scale-set": charts.SCALE_SET_CONTROLLER}
@@ -22,7 +22,7 @@ _GUARDED = (
     *(f"{kind}.{SCALE_SET}" for kind in ("ephemeralrunnersets", "ephemeralrunners", "autoscalinglisteners")),
     *(f"runners.{COMMUNITY}", "pods", f"roles.{_RBAC}", f"rolebindings.{_RBAC}", "serviceaccounts", "secrets"),
 )
-_PATIENCE = timedelta(minutes=15)
+_GRACE_PERIOD = timedelta(minutes=15)
 _FEW_ADDRESSES = 16  # EKS's advice for a subnet.
 _SPOT_ROLE = "AWSServiceRoleForEC2Spot"
 _CAPACITY = "karpenter.sh/capacity-type"
@@ -31,8 +31,8 @@ _CAPACITY = "karpenter.sh/capacity-type"
 def chains(site: Site) -> Iterator[Chain]:
     for pool in site.pools():
         if pool.source:
-            after = [("webhooks.pod-admission", "*")]
-            if pool.flavour == "community":  # Its pod waits for the certificate, and serves the webhook.
+            after = [("webhooks.pod-admission", "*"), *pool.inherited("runners.controller", "runners.versions")]
+            if pool.controller_kind == "community":  # Its pod waits for the certificate, and serves the webhook.
                 after += [(f"webhooks.{link}", "*") for link in ("cert-manager", "certificate", "endpoints")]
             links = {"runners.controller": controller, "runners.versions": versions}
             yield Chain(pool.subject, links, (site, pool), after)
@@ -46,39 +46,39 @@ def chains(site: Site) -> Iterator[Chain]:
         yield Chain("cluster", {name: link}, (site,))
 
 
-def _absence(site: Site, flavour: Flavour, namespace: str) -> str:
+def _why_unwatched(site: Site, controller_kind: ControllerKind, namespace: str) -> str:
     """Why nothing reconciles a namespace, or nothing if a controller does."""
-    if not (found := site.controller(flavour, namespace)):
-        return f"no {flavour} controller watches the namespace"
+    if not (found := site.controller(controller_kind, namespace)):
+        return f"no {controller_kind} controller watches the namespace"
     available = dig(found.deployment, "status", "availableReplicas")
     return "" if available else f"controller {'/'.join(place(found.deployment))} has no available pod"
 
 
-def controller(site: Site, pool: Pool) -> Finding:
-    found = site.controller(pool.flavour, pool.namespace)
-    if not (absence := _absence(site, pool.flavour, pool.namespace)):
+def controller(site: Site, pool: ArcPool) -> Finding:
+    found = site.controller(pool.controller_kind, pool.namespace)
+    if not (reason := _why_unwatched(site, pool.controller_kind, pool.namespace)):
         return ok("its controller is running")
     if found:
-        return fail(absence, site.kube.command(found.namespace, "describe", "pods"))
-    return fail(absence, site.cure(f"# Install the chart {_CHARTS[pool.flavour].name}."))
+        return fail(reason, site.kube.command(found.namespace, "describe", "pods"))
+    return fail(reason, site.cure(f"# Install the chart {_CHARTS[pool.controller_kind].name}."))
 
 
-def versions(site: Site, pool: Pool) -> Finding | None:
-    if not (found := site.controller(pool.flavour, pool.namespace)):
+def versions(site: Site, pool: ArcPool) -> Finding | None:
+    if not (found := site.controller(pool.controller_kind, pool.namespace)):
         return None
-    running, chart = tag(found.container["image"]), _CHARTS[pool.flavour]
+    running, chart = tag(found.container["image"]), _CHARTS[pool.controller_kind]
     if not version(running):
         raise Unavailable(f"the controller's tag, {running}, does not tell its version")
     own = labels(pool.source).get("app.kubernetes.io/version", "none")
-    if pool.flavour == "scale-set" and version(own)[:2] != version(running)[:2]:
+    if pool.controller_kind == "scale-set" and version(own)[:2] != version(running)[:2]:
         cure = f"# Install the gha-runner-scale-set chart at version {running}."
         return fail(f"the scale set is of version {own}, so controller {running} deletes it", site.cure(cure))
     release = labels(found.deployment).get("helm.sh/chart", "").removeprefix(f"{chart.name}-")
-    urls = chart.crd_urls(running if pool.flavour == "scale-set" else release or chart.version)
+    urls = chart.crd_urls(running if pool.controller_kind == "scale-set" else release or chart.version)
     apply = ("apply", "--server-side", "--force-conflicts", "-f")
     cure = site.cure("\n".join(site.kube.command(None, *apply, url) for url in urls.values()))
     served = {each["name"] for each in site.kube.read(f"/apis/{pool.resource.partition('.')[2]}/v1alpha1")["resources"]}
-    if version(running) >= (0, 20 if pool.flavour == "community" else 0) and (absent := set(urls) - served):
+    if version(running) >= (0, 20 if pool.controller_kind == "community" else 0) and (absent := set(urls) - served):
         return fail(f"controller {running} needs the CRD of {some(absent)}", cure)
     definition = site.kube.get("customresourcedefinitions.apiextensions.k8s.io", None, pool.resource)
     schema = dig(definition["spec"]["versions"][0], "schema", "openAPIV3Schema", "properties", "spec", "properties")
@@ -95,17 +95,17 @@ def versions(site: Site, pool: Pool) -> Finding | None:
 def finalizers(site: Site) -> Finding:
     """Only the controller clears ARC's finalizers, and it needs the GitHub Secret to do so."""
     stuck: list[tuple[str, Json, str]] = []
-    doubts = []
+    unanswered = []
     for resource in (SCALE_SETS, *_GUARDED):
         try:
             for item in site.kube.items(resource) if resource == SCALE_SETS else site.kube.metadata(resource):
-                if "deletionTimestamp" in item["metadata"] and (why := _held(site, item)) is not None:
+                if "deletionTimestamp" in item["metadata"] and (why := _blocker(site, item)) is not None:
                     stuck.append((resource, item, why))
         except Unavailable as reason:
-            doubts.append(str(reason))
+            unanswered.append(str(reason))
     if not stuck:
-        if doubts:
-            raise Unavailable(some(doubts, 1))
+        if unanswered:
+            raise Unavailable(some(unanswered, 1))
         return ok("nothing is stuck on ARC's finalizers")
     cause = next(filter(None, (why for _, _, why in stuck)), "")
     named = some(f"{resource.partition('.')[0]} {'/'.join(place(item))}" for resource, item, _ in stuck)
@@ -123,22 +123,22 @@ def finalizers(site: Site) -> Finding:
     return warn(f"{named} has been terminating for long; a running job may hold it", "\n".join(commands))
 
 
-def _held(site: Site, item: Json) -> str | None:
+def _blocker(site: Site, item: Json) -> str | None:
     """What keeps a terminating object for good; empty if it is merely slow, None if all is well."""
     held, namespace = " ".join(item["metadata"].get("finalizers", [])), place(item)[0]
     if COMMUNITY not in held and SCALE_SET not in held:
         return None
-    if absence := _absence(site, "community" if COMMUNITY in held else "scale-set", namespace):
-        return absence
+    if reason := _why_unwatched(site, "community" if COMMUNITY in held else "scale-set", namespace):
+        return reason
     secret = dig(item, "spec", "githubConfigSecret")
     if secret and not dig(item, "spec", "vaultConfig") and site.kube.secret(namespace, secret) is None:
         return f"its GitHub Secret {secret} is gone"
-    return "" if age(item["metadata"]["deletionTimestamp"]) > _PATIENCE else None
+    return "" if age(item["metadata"]["deletionTimestamp"]) > _GRACE_PERIOD else None
 
 
 def helm(site: Site) -> Finding:
     """Helm keeps each revision in a Secret, whose labels say enough."""
-    controllers = (site.controller(pool.flavour, pool.namespace) for pool in site.pools())
+    controllers = (site.controller(pool.controller_kind, pool.namespace) for pool in site.pools())
     namespaces = {pool.namespace for pool in site.pools()} | {each.namespace for each in controllers if each}
     latest: dict[tuple[str, str], Json] = {}
     for record in sorted(
@@ -148,16 +148,16 @@ def helm(site: Site) -> Finding:
     pending, cures, is_old = [], ["# If no deploy is running:"], False
     for (namespace, name), record in latest.items():
         state = labels(record)
-        ours = namespace in namespaces or any(
+        is_relevant = namespace in namespaces or any(
             word in f"{namespace}/{name}" for word in ("runner", "cert-manager", "karpenter")
         )
-        if ours and state["status"].startswith(("pending", "uninstalling")):
+        if is_relevant and state["status"].startswith(("pending", "uninstalling")):
             changed = state.get("modifiedAt") or state.get("createdAt")
             since = datetime.fromtimestamp(int(changed), UTC) if changed else record["metadata"]["creationTimestamp"]
             verb = "rollback" if state["status"] in ("pending-upgrade", "pending-rollback") else "uninstall"
             pending.append(f"{namespace}/{name} is {state['status']}")
             cures.append(shlex.join(["helm", "-n", namespace, verb, name]))
-            is_old = is_old or age(since) > _PATIENCE
+            is_old = is_old or age(since) > _GRACE_PERIOD
     if not pending:
         return ok("no Helm release is left pending")
     message = f"Helm refuses to change a release that is under way: {some(pending)}"
@@ -195,9 +195,9 @@ def spot_role(site: Site) -> Finding | None:
     return fail(f"{some(spot)} asks for spot instances, and the account lacks {_SPOT_ROLE}", cure)
 
 
-def _uses_spot(site: Site, pool: Pool) -> bool:
+def _uses_spot(site: Site, pool: ArcPool) -> bool:
     if pool.expected:
-        return pool.expected.spot
+        return pool.expected.runners.pool.capacity == "spot"
     selector = pool.pod.get("nodeSelector", {})
     if chosen := selector.get(_CAPACITY) or selector.get("eks.amazonaws.com/capacityType"):
         return bool(chosen.lower() == "spot")

@@ -11,7 +11,7 @@ from eks_runners.doctor.site import Site
 
 
 def chains(site: Site) -> Iterator[Chain]:
-    if any(who.role for pool in site.pools() for who in identities(site, pool)):
+    if any(identity.role for pool in site.pools() for identity in identities(site, pool)):
         yield Chain("cluster", {"identity.discovery": discovery, "identity.keys": keys}, (site,))
 
 

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from eks_runners.doctor.checks import Finding, Json, Unavailable, fail, ok, warn
+from eks_runners.doctor.checks import Finding, Json, Unavailable, dig, fail, ok, warn
 from eks_runners.doctor.github_api import GitHub, Registration
-from eks_runners.doctor.pools import Pool, Scope
+from eks_runners.doctor.pools import ArcPool, Scope
 from eks_runners.doctor.site import Site
 
 _HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|slim|\d)")
@@ -14,15 +14,15 @@ _RECENT = 20
 """How many of an organization's repositories, and of a repository's runs, are searched for queued jobs."""
 
 
-def runs_on(site: Site, pool: Pool) -> Finding:
+def runs_on(site: Site, pool: ArcPool) -> Finding:
     if not pool.scope:
         edit = site.kube.command(pool.namespace, "edit", pool.resource, pool.name)
         return fail("the pool names no repository, organization or enterprise", site.cure(edit))
     return ok(f"runs-on: {_runs_on(pool)}")
 
 
-def _runs_on(pool: Pool) -> str:
-    return json.dumps(pool.labels[0] if pool.flavour == "scale-set" else ["self-hosted", *pool.labels])
+def _runs_on(pool: ArcPool) -> str:
+    return json.dumps(pool.labels[0] if pool.controller_kind == "scale-set" else ["self-hosted", *pool.labels])
 
 
 def queued_jobs(members: list[Registration]) -> Finding:
@@ -33,27 +33,28 @@ def queued_jobs(members: list[Registration]) -> Finding:
     if scope.kind == "orgs":
         repositories = {each["full_name"] for each in github.read(f"{scope}/repos?sort=pushed&per_page={_RECENT}")}
         repositories.update(name for each in members for name in site.polled(each.pool))
-    strays: list[tuple[bool, str, str]] = []
+    known = {(p.namespace, p.resource, p.name): p for p in (*site.all_pools(), *site.pools())}
+    unmatched: list[tuple[bool, str, str]] = []
     for repository in sorted(repositories):
         serving = (Scope("repos", repository.lower()), Scope("orgs", scope.owner.lower()))
         pools = [
             p
-            for p in site.all_pools()
+            for p in known.values()
             if p.scope and (p.scope.kind == "enterprises" or Scope(p.scope.kind, p.scope.name.lower()) in serving)
         ]
         for job in _queued(github, repository):
             asked = {label.lower() for label in job["labels"]}
             if any(map(_HOSTED.match, asked)) or any(asked <= _answers_to(pool) for pool in pools):
                 continue
-            meant = [
+            intended = [
                 pool for pool in pools if asked & {label.lower() for label in pool.labels} - {"self-hosted", "linux"}
             ]
-            cure = "\n".join(f"runs-on: {_runs_on(pool)}" for pool in (meant or pools)[:5])
-            strays.append((not meant, f"{job['html_url']} asks for {json.dumps(job['labels'])}", cure))
-    if not strays:
+            cure = "\n".join(f"runs-on: {_runs_on(pool)}" for pool in (intended or pools)[:5])
+            unmatched.append((not intended, f"{job['html_url']} asks for {json.dumps(job['labels'])}", cure))
+    if not unmatched:
         return ok(f"no queued job in {len(repositories)} repositories lacks a pool")
-    elsewhere, evidence, cure = min(strays)  # A job that names none of these pools may be meant for other runners.
-    return (warn if elsewhere else fail)(f"{len(strays)} queued jobs match no pool: {evidence}", cure)
+    elsewhere, evidence, cure = min(unmatched)  # A job that names none of these pools may be meant for other runners.
+    return (warn if elsewhere else fail)(f"{len(unmatched)} queued jobs match no pool: {evidence}", cure)
 
 
 def _queued(github: GitHub, repository: str) -> Iterator[Json]:
@@ -63,8 +64,9 @@ def _queued(github: GitHub, repository: str) -> Iterator[Json]:
             yield from (job for job in jobs if job["status"] == "queued")
 
 
-def _answers_to(pool: Pool) -> set[str]:
+def _answers_to(pool: ArcPool) -> set[str]:
     """A community runner adds its default labels when it registers; a scale set has only those it was given."""
-    arm = pool.pod.get("nodeSelector", {}).get("kubernetes.io/arch") == "arm64"
-    defaults = ["self-hosted", "linux", "arm64" if arm else "x64"] if pool.flavour == "community" else []
+    selected = dig(pool.pod, "nodeSelector", "kubernetes.io/arch")
+    arm = (pool.expected.runners.pool.arch if pool.expected else selected) == "arm64"
+    defaults = ["self-hosted", "linux", "arm64" if arm else "x64"] if pool.controller_kind == "community" else []
     return {label.lower() for label in (*pool.labels, *defaults)}

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 
 from eks_runners.doctor.checks import Json, dig
 from eks_runners.doctor.kube import COMMUNITY, SCALE_SET, labels, name_of, place, variables
+from eks_runners.spec.pool import RunnerSet
 
-Flavour = Literal["community", "scale-set"]
+ControllerKind = Literal["community", "scale-set"]
 RUNNER_DEPLOYMENTS, RUNNER_SETS = f"runnerdeployments.{COMMUNITY}", f"runnersets.{COMMUNITY}"
 SCALE_SETS = f"autoscalingrunnersets.{SCALE_SET}"
 _SCOPES = {"repository": "repos", "organization": "orgs", "enterprise": "enterprises"}
@@ -36,17 +37,21 @@ class Scope:
 
 @dataclass(frozen=True)
 class Expected:
-    """What a stack's settings say about a pool."""
+    """What a stack says about a pool's own label, or about one of its sizes."""
 
-    name: str
+    runners: RunnerSet
     role: str
     """The role's name, or the ARN of one made elsewhere."""
-    accounts: tuple[str, ...]
-    spot: bool
+
+    @property
+    def accounts(self) -> tuple[str, ...]:
+        return self.runners.needs.accounts
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class ArcPool:
+    """One RunnerDeployment, RunnerSet or scale set. A stack's pool has one, and one more for each of its sizes."""
+
     namespace: str
     resource: str
     source: Json = field(default_factory=dict)
@@ -59,10 +64,27 @@ class Pool:
 
     @property
     def subject(self) -> str:
-        return self.expected.name if self.expected else "/".join(place(self.source))
+        return self.expected.runners.title if self.expected else "/".join(place(self.source))
 
     @property
-    def flavour(self) -> Flavour:
+    def size(self) -> str | None:
+        return self.expected.runners.size if self.expected else None
+
+    @property
+    def shared_subject(self) -> str:
+        """The subject of the checks of what a pool's sizes share: the role, the credential and the runner group."""
+        return self.expected.runners.pool_name if self.expected else self.subject
+
+    def inherited(self, *checks: str) -> list[tuple[str, str]]:
+        """For `Chain.after`: where these fail for a pool, its sizes do not report the same cause again."""
+        return [(check, self.shared_subject) for check in checks if self.size]
+
+    def causes(self, *checks: str) -> list[tuple[str, str]]:
+        """For `Chain.after`: these checks of its own, and for a size also those of its pool."""
+        return [*self.inherited(*checks), *((check, self.subject) for check in checks)]
+
+    @property
+    def controller_kind(self) -> ControllerKind:
         return "scale-set" if self.resource == SCALE_SETS else "community"
 
     @property
@@ -97,7 +119,7 @@ class Pool:
         if self.config.get("containerMode") == "kubernetes" or "ACTIONS_RUNNER_CONTAINER_HOOKS" in environment:
             return "kubernetes"
         others = [*self.pod.get("initContainers", []), *self.pod.get("containers", [])]
-        built_in = self.flavour == "community" and self.config.get("dockerEnabled", True)
+        built_in = self.controller_kind == "community" and self.config.get("dockerEnabled", True)
         return "dind" if built_in or any(each["name"] in ("dind", "docker") for each in others) else "none"
 
     @property
@@ -107,7 +129,7 @@ class Pool:
         return found if found and re.fullmatch(r"[\w-]+(/[\w.-]+)?", found.name) else None
 
     def _scope(self) -> Scope | None:
-        if self.flavour == "community":
+        if self.controller_kind == "community":
             return next((Scope(kind, self.config[key]) for key, kind in _SCOPES.items() if self.config.get(key)), None)
         match urlsplit(self.config.get("githubConfigUrl", "")).path.strip("/").split("/"):
             case ["enterprises", enterprise]:
@@ -125,7 +147,7 @@ class Pool:
     @property
     def labels(self) -> list[str]:
         """The labels that the pool was given. A scale set's name is its first."""
-        if self.flavour == "community":
+        if self.controller_kind == "community":
             return list(self.config.get("labels") or [])
         return [self.config.get("runnerScaleSetName") or self.name, *self.config.get("runnerScaleSetLabels", [])]
 

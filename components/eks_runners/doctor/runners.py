@@ -7,11 +7,12 @@ from datetime import timedelta
 
 from eks_runners.doctor.checks import Chain, Finding, Json, age, dig, fail, ok, some, version, warn
 from eks_runners.doctor.kube import SCALE_SET, labels, name_of, place, tag
-from eks_runners.doctor.pools import Pool
+from eks_runners.doctor.pools import ArcPool
 from eks_runners.doctor.site import Site
+from eks_runners.settings.names import SIZE_LABEL
 
 _RUNNERS = f"ephemeralrunners.{SCALE_SET}"
-_PATIENCE = timedelta(minutes=5)
+_GRACE_PERIOD = timedelta(minutes=5)
 """Long enough for a node to launch and an image to be pulled."""
 _LOOP = 3
 _DEPRECATED_EXIT = 7
@@ -25,7 +26,7 @@ def chains(site: Site) -> Iterator[Chain]:
             continue
         causes = ["identity.service-account", "identity.controller-version", "runners.controller", "runners.versions"]
         causes += ["github.credential", "github.permissions", "github.group", "github.runner-version"]
-        after = [(cause, pool.subject) for cause in causes]
+        after = pool.causes(*causes)
         after += [(cause, "*") for cause in ("webhooks.pod-admission", "runners.addresses", "runners.spot-role")]
         links = {
             "runners.outdated": outdated,
@@ -34,23 +35,30 @@ def chains(site: Site) -> Iterator[Chain]:
             "runners.pod-loop": pod_loop,
             "runners.pending": pending,
         }
-        if pool.flavour == "community":
+        if pool.controller_kind == "community":
             links = {"runners.pod-loop": pod_loop, "runners.pending": pending}
         yield Chain(pool.subject, links, (site, pool), after)
         yield Chain(pool.subject, {"runners.image": image}, (site, pool))
 
 
-def missing(site: Site, pool: Pool) -> Finding:
-    message = f"the stack has this pool, but namespace {pool.namespace} has no {pool.resource}"
-    if pool.flavour == "scale-set" and site.settings and (found := site.controller("scale-set", pool.namespace)):
+def missing(site: Site, pool: ArcPool) -> Finding:
+    what, label = ("size", f" with the label {SIZE_LABEL}={pool.size}") if pool.size else ("pool", " for it")
+    message = f"the stack has this {what}, but namespace {pool.namespace} has no {pool.resource}{label}"
+    if (
+        pool.controller_kind == "scale-set"
+        and site.settings
+        and (found := site.controller("scale-set", pool.namespace))
+    ):
         running, wanted = tag(found.container["image"]), site.settings.versions.scale_set
         if version(running)[:2] != version(wanted)[:2]:
             message += f"; controller {running} deletes scale sets of chart {wanted}"
     return fail(message, site.cure(""))
 
 
-def _members(site: Site, pool: Pool) -> list[Json]:
-    return [each for each in site.kube.items(_RUNNERS) if pool.owns(each)] if pool.flavour == "scale-set" else []
+def _members(site: Site, pool: ArcPool) -> list[Json]:
+    return (
+        [each for each in site.kube.items(_RUNNERS) if pool.owns(each)] if pool.controller_kind == "scale-set" else []
+    )
 
 
 def _containers(pod: Json) -> list[Json]:
@@ -59,7 +67,7 @@ def _containers(pod: Json) -> list[Json]:
     ]
 
 
-def outdated(site: Site, pool: Pool) -> Finding:
+def outdated(site: Site, pool: ArcPool) -> Finding:
     exits = (
         dig(c, "state", "terminated", "exitCode")
         for p in site.pods(pool)
@@ -70,8 +78,10 @@ def outdated(site: Site, pool: Pool) -> Finding:
     if "Outdated" not in phases and _DEPRECATED_EXIT not in exits:
         return ok("GitHub has not refused the runner's version")
     message = f"GitHub refuses the runner in {pool.runner.get('image')} as deprecated (exit code 7, phase Outdated)"
-    if site.settings:  # Pulumi sees no difference in a scale set that the controller has switched off.
-        release = f"**-pool-{pool.subject}-runners"
+    if (
+        site.settings and pool.expected
+    ):  # Pulumi sees no difference in a scale set that the controller has switched off.
+        release = f"**-pool-{pool.expected.runners.pool_name}{pool.expected.runners.suffix}-runners"
         again = shlex.join(["pulumi", "up", "--stack", site.settings.stack, "--replace", release])
     else:
         again = "# helm uninstall the scale set's release, and install it again."
@@ -80,7 +90,7 @@ def outdated(site: Site, pool: Pool) -> Finding:
     )
 
 
-def listener(site: Site, pool: Pool) -> Finding | None:
+def listener(site: Site, pool: ArcPool) -> Finding | None:
     if not (controller := site.controller("scale-set", pool.namespace)):
         return None
     wanted = {f"{SCALE_SET}/scale-set-name": pool.name, f"{SCALE_SET}/scale-set-namespace": pool.namespace}
@@ -88,14 +98,14 @@ def listener(site: Site, pool: Pool) -> Finding | None:
     pods = [pod for pod in site.kube.items("pods", controller.namespace) if wanted.items() <= labels(pod).items()]
     if any(dig(pod, "status", "phase") == "Running" for pod in pods):
         return ok("the listener is running")
-    young = age(pool.source["metadata"]["creationTimestamp"]) < _PATIENCE
+    young = age(pool.source["metadata"]["creationTimestamp"]) < _GRACE_PERIOD
     source = name_of(pods[0]) if pods else f"deployment/{name_of(controller.deployment)}"
     state = f"is {dig(pods[0], 'status', 'phase')}" if pods else "has no pod"
     logs = site.kube.command(controller.namespace, "logs", source, "--tail=50")
     return (warn if young else fail)(f"the listener {state}, so the pool gets no jobs; the log says why", logs)
 
 
-def failed(site: Site, pool: Pool) -> Finding:
+def failed(site: Site, pool: ArcPool) -> Finding:
     dead = [each for each in _members(site, pool) if dig(each, "status", "phase") == "Failed"]
     if not dead:
         return ok("no failed runner holds capacity")
@@ -105,14 +115,14 @@ def failed(site: Site, pool: Pool) -> Finding:
     return fail(f"failed runners hold {places} places ({reasons})", clear)
 
 
-def _events(site: Site, pool: Pool) -> list[Json]:
+def _events(site: Site, pool: ArcPool) -> list[Json]:
     return site.kube.items("events", pool.namespace)
 
 
-def pod_loop(site: Site, pool: Pool) -> Finding:
+def pod_loop(site: Site, pool: ArcPool) -> Finding:
     """A runner normally gets one pod. Many short-lived runners are just many jobs."""
     tries = Counter({name_of(each): len(dig(each, "status", "failures", default={})) for each in _members(site, pool)})
-    for event in _events(site, pool) if pool.flavour == "community" else ():
+    for event in _events(site, pool) if pool.controller_kind == "community" else ():
         runner = event["involvedObject"].get("name", "")
         if event.get("reason") == "PodCreated" and runner.rsplit("-", 2)[0] == pool.name:
             tries[runner] += event.get("count") or 1
@@ -125,7 +135,7 @@ def pod_loop(site: Site, pool: Pool) -> Finding:
     if not (looping := [name for name, count in tries.most_common() if count >= _LOOP]):
         return ok("no runner is started over and over")
     last = last or next((f"; {m}" for each in _members(site, pool) if (m := dig(each, "status", "message"))), "")
-    if not last and pool.flavour == "scale-set":
+    if not last and pool.controller_kind == "scale-set":
         last = "; a runner that GitHub refuses as too old does this, so check the age of the image"
     events = site.kube.command(pool.namespace, "get", "events", f"--field-selector=involvedObject.name={looping[0]}")
     return fail(
@@ -133,13 +143,13 @@ def pod_loop(site: Site, pool: Pool) -> Finding:
     )
 
 
-def pending(site: Site, pool: Pool) -> Finding:
+def pending(site: Site, pool: ArcPool) -> Finding:
     runners = {name_of(pod) for pod in site.pods(pool)}
     pods = [p for p in site.kube.items("pods", pool.namespace) if {name_of(p), labels(p).get("runner-pod")} & runners]
     waiting = [
         pod for pod in pods if dig(pod, "status", "phase") == "Pending" and "deletionTimestamp" not in pod["metadata"]
     ]
-    stuck = [pod for pod in waiting if _refused(pod) or age(pod["metadata"]["creationTimestamp"]) > _PATIENCE]
+    stuck = [pod for pod in waiting if _refused(pod) or age(pod["metadata"]["creationTimestamp"]) > _GRACE_PERIOD]
     if not stuck:
         return ok(f"{len(pods) - len(waiting)} pods have started and {len(waiting)} are starting")
     pod = stuck[0]
@@ -169,7 +179,7 @@ def _refused(pod: Json) -> str:
     return next(reasons, "")
 
 
-def image(site: Site, pool: Pool) -> Finding | None:
+def image(site: Site, pool: ArcPool) -> Finding | None:
     """In kubernetes mode the steps run in the job's own image."""
     if "/actions/actions-runner:" not in pool.runner.get("image", "") + ":" or pool.containers == "kubernetes":
         return None

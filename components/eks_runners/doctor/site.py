@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from eks_runners.doctor.aws import Aws
 from eks_runners.doctor.checks import Json, Unavailable, dig, once
 from eks_runners.doctor.kube import COMMUNITY, Kube, flag, labels, name_of, place
-from eks_runners.doctor.pools import MEMBER_LABELS, RUNNER_DEPLOYMENTS, SCALE_SETS, Expected, Flavour, Pool
+from eks_runners.doctor.pools import MEMBER_LABELS, RUNNER_DEPLOYMENTS, SCALE_SETS, ArcPool, ControllerKind, Expected
 from eks_runners.errors import UsageError, UserError
 from eks_runners.settings import names
 from eks_runners.settings.model import Settings
+from eks_runners.spec.stack import StackSpec
 
 _QUEUE_METRIC = "TotalNumberOfQueuedAndInProgressWorkflowRuns"
 _ARC = re.compile("actions-runner|--runner-image|--auto-scaling-runner-set-only")
@@ -30,7 +31,7 @@ class Controller:
         return place(self.deployment)[0]
 
     @property
-    def flavour(self) -> Flavour:
+    def controller_kind(self) -> ControllerKind:
         return "scale-set" if "--auto-scaling-runner-set-only" in self.container.get("args", []) else "community"
 
 
@@ -76,37 +77,36 @@ class Site:
         raise Unavailable("the API server does not tell its issuer at /.well-known/openid-configuration")
 
     @once
-    def all_pools(self) -> list[Pool]:
+    def all_pools(self) -> list[ArcPool]:
         found = ((resource, item) for resource in MEMBER_LABELS for item in self.kube.items(resource))
-        return [Pool(place(item)[0], kind, item) for kind, item in found if "deletionTimestamp" not in item["metadata"]]
+        return [
+            ArcPool(place(item)[0], kind, item) for kind, item in found if "deletionTimestamp" not in item["metadata"]
+        ]
 
     @once
-    def pools(self) -> list[Pool]:
-        """The stack's pools, found or not; without a stack, the cluster's."""
-        if not (stack := self.settings):
+    def pools(self) -> list[ArcPool]:
+        """The stack's pools and their sizes, found or not; without a stack, the cluster's."""
+        if not self.settings:
             return self.all_pools()
-        found = {(pool.namespace, pool.resource): pool.source for pool in self.all_pools()}
-        pools = []
-        for name, pool in stack.pools.items():
-            key = (
-                names.namespace(stack.stack, name),
-                SCALE_SETS if pool.controller == "scale-set" else RUNNER_DEPLOYMENTS,
-            )
-            accounts = (names.RUNNER_ACCOUNT, *([names.JOB_ACCOUNT] if pool.containers == "kubernetes" else []))
-            role = pool.aws.role_arn or names.pool_role(stack.name, name)
-            pools.append(Pool(*key, found.get(key, {}), Expected(name, role, accounts, pool.capacity == "spot")))
+        stack, pools = StackSpec(self.settings), []
+        found = {(p.namespace, p.resource, labels(p.source).get(names.SIZE_LABEL)): p.source for p in self.all_pools()}
+        for runners in stack.runner_sets:
+            namespace = stack.namespace(runners.pool_name)
+            resource = SCALE_SETS if runners.pool.controller == "scale-set" else RUNNER_DEPLOYMENTS
+            expected = Expected(runners, runners.pool.aws.role_arn or stack.role_name(runners.pool_name))
+            pools.append(ArcPool(namespace, resource, found.get((namespace, resource, runners.size), {}), expected))
         return pools
 
     @once
-    def pods(self, pool: Pool) -> list[Json]:
+    def pods(self, pool: ArcPool) -> list[Json]:
         """The pool's runner pods. One list for each namespace serves every pool in it."""
         return [pod for pod in self.kube.items("pods", pool.namespace) if pool.owns(pod)]
 
-    def autoscaler(self, pool: Pool) -> Json:
+    def autoscaler(self, pool: ArcPool) -> Json:
         """The spec of a community pool's HorizontalRunnerAutoscaler, or {}."""
         return self._autoscalers().get((pool.namespace, pool.name), {})
 
-    def polled(self, pool: Pool) -> list[str]:
+    def polled(self, pool: ArcPool) -> list[str]:
         """The repositories whose runs the community autoscaler lists."""
         metrics = [m for m in self.autoscaler(pool).get("metrics", []) if m.get("type") == _QUEUE_METRIC]
         if not metrics or not pool.scope:
@@ -119,11 +119,11 @@ class Site:
         found = self.kube.items(f"horizontalrunnerautoscalers.{COMMUNITY}")
         return {(place(each)[0], dig(each, "spec", "scaleTargetRef", "name")): each.get("spec", {}) for each in found}
 
-    def controller(self, flavour: Flavour, namespace: str) -> Controller | None:
+    def controller(self, controller_kind: ControllerKind, namespace: str) -> Controller | None:
         """The Deployment of ARC that serves a namespace, whatever it and its image are called."""
         for each in self._managers():
             watched = flag(each.container, "watch-namespace") or flag(each.container, "watch-single-namespace")
-            if each.flavour == flavour and namespace in (watched or namespace, each.namespace):
+            if each.controller_kind == controller_kind and namespace in (watched or namespace, each.namespace):
                 return each
         return None
 
@@ -145,18 +145,18 @@ class Site:
         return {nodes[each["InstanceId"]]: each for group in reservations for each in group["Instances"]}
 
     @once
-    def nodes(self, pool: Pool) -> list[str]:
+    def nodes(self, pool: ArcPool) -> list[str]:
         """The nodes that run the pool's pods, or could."""
         hosts = {dig(pod, "spec", "nodeName") for pod in self.pods(pool)}
         nodes = self.kube.items("nodes")
         return [name_of(n) for n in nodes if name_of(n) in hosts or _fits(pool, _offers(n), dig(n, "spec", "taints"))]
 
-    def node_pools(self, pool: Pool) -> list[Json]:
+    def node_pools(self, pool: ArcPool) -> list[Json]:
         """The templates of the Karpenter NodePools that could launch a node for the pool."""
         templates = (each["spec"]["template"] for each in self.kube.items("nodepools.karpenter.sh"))
         return [each for each in templates if _fits(pool, _offers(each), each["spec"].get("taints"), planned=True)]
 
-    def node_classes(self, pool: Pool) -> list[Json]:
+    def node_classes(self, pool: ArcPool) -> list[Json]:
         classes = self.kube.named("ec2nodeclasses.karpenter.k8s.aws")
         wanted = {("", each["spec"]["nodeClassRef"]["name"]) for each in self.node_pools(pool)}
         return [classes[key] for key in sorted(wanted) if key in classes]
@@ -172,7 +172,7 @@ def _offers(node: Json) -> dict[str, list[str]]:
     return choices | {key: [value] for key, value in labels(node).items()}
 
 
-def _fits(pool: Pool, offers: dict[str, list[str]], taints: list[Json] | None, planned: bool = False) -> bool:
+def _fits(pool: ArcPool, offers: dict[str, list[str]], taints: list[Json] | None, planned: bool = False) -> bool:
     """Whether the pool's selector, required affinity and tolerations admit a node."""
 
     def holds(key: str, operator: str, values: list[str]) -> bool:

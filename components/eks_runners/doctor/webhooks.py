@@ -128,7 +128,7 @@ def chains(site: Site) -> Iterator[Chain]:
 def installed(site: Site, arc: list[Server]) -> Finding:
     if arc:
         return ok(f"the community controller's webhooks call {some(each.name for each in arc)}")
-    if any(pool.flavour == "community" for pool in site.pools()):
+    if any(pool.controller_kind == "community" for pool in site.pools()):
         message = "the community controller has no webhook configuration, so nothing validates its runners"
         return warn(message, site.cure("# Install the actions-runner-controller chart again."))
     return ok("no pool uses the community controller, and only that one has webhooks")

@@ -53,7 +53,7 @@ def prove_identity(stack: Deployment) -> str:
     # Roles that the stack does not make are not in the sandbox: a pool's own `roleArn`, and those it may assume.
     pools = stack.settings.pools
     foreign = {name for name, pool in pools.items() if pool.aws.role_arn}
-    checks = [c for c in checks if c["id"] != "identity.chained" and c["subject"].split()[0] not in foreign]
+    checks = [c for c in checks if c["id"] != "identity.chained" and re.split("[ /]", c["subject"])[0] not in foreign]
     if failed := [check for check in checks if check["status"] == "fail"]:
         raise UserError("\n".join(f"{check['subject']}: {check['message']}" for check in failed))
     proved = sorted(pools.keys() - foreign)
