@@ -94,7 +94,8 @@ def test_limits_hold_max_runners_and_little_more():
     graph = with_pool(max=20, instanceTypes=["m7i.2xlarge"])
     assert allowed(graph)["node.kubernetes.io/instance-type"] == ["m7i.2xlarge"]
     assert 20 * 8 <= int(node_pool(graph)["limits"]["cpu"]) <= 22 * 8
-    assert node_pool(with_pool(max=20, instanceTypes=["g5.xlarge"]))["limits"] == {"nodes": "21"}
+    assert node_pool(with_pool(max=20, instanceTypes=["g5.xlarge"]))["limits"] == {"cpu": "84"}  # 4 vCPUs each.
+    assert node_pool(with_pool(max=20, instanceTypes=["g99.xlarge"]))["limits"] == {"nodes": "21"}
 
 
 def test_karpenters_nodes_can_join_before_any_is_started():

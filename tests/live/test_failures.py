@@ -11,12 +11,16 @@ POOLS = pools("none")
 STRANGE_KEY = rsa.generate_private_key(65537, 2048)
 WEBHOOK = "actions-runner-system/actions-runner-controller-webhook"
 CHECK = "spec/template/spec/containers/check"
-IMPATIENT = f"{CHECK}/env/PATIENCE_SECONDS/value", "5"
 
 
 @pytest.fixture(scope="module")
 def stack(on_existing_cluster):
     return on_existing_cluster(pools=POOLS)
+
+
+def impatient(check):
+    name = f"{check}-check-else-run-doctor"
+    return (name, f"{CHECK}/env/PATIENCE_SECONDS/value", "5"), (name, "spec/backoffLimit", 0)
 
 
 def assert_both_controllers_say(report, text):
@@ -51,7 +55,7 @@ def test_without_the_gate_a_runner_is_applied_before_the_webhook_answers(stack, 
 
 def test_opening_the_services_port_in_place_of_9443_stops_the_deploy_at_the_gate(stack, cluster):
     ports = (("-rule", port, 443) for port in ("from_port", "to_port"))
-    stack.transform(*ports, ("webhook-check-else-run-doctor", *IMPATIENT))
+    stack.transform(*ports, *impatient("webhook"))
     report = stack.failed_up()
     assert "The control plane gets no answer from the runner controller's webhook" in report
     assert "failed calling webhook" in report
@@ -76,7 +80,7 @@ def test_a_wrong_trust_subject_fails_the_deploy_and_the_jobs(stack, cluster, git
         "Condition": {"StringEquals": {f"{issuer}:sub": "system:serviceaccount:default:runner"}},
     }
     policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
-    stack.transform(("-iam-role", "assume_role_policy", policy), ("identity-check-else-run-doctor", *IMPATIENT))
+    stack.transform(("-iam-role", "assume_role_policy", policy), *impatient("identity"))
     report = stack.failed_up()
     jobs = {pool: queue(github, pool, WHO_AM_I) for pool in POOLS}
     failures = stack.failures()

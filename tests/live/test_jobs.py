@@ -10,6 +10,9 @@ from tests.live.workflows import CONTROLLERS, WHO_AM_I, held, passed, pools, que
 # The community controller's webhook stores each of these in another form.
 UNUSUAL = {"cpu": 0.5, "memory": "1024Mi", "env": {"EMPTY": ""}}
 POOLS = pools("dind", "kubernetes", "none", **UNUSUAL)
+SIZED = [f"{controller}-kubernetes" for controller in CONTROLLERS]
+for name in SIZED:
+    POOLS[name]["sizes"] = {"large": {"job": {"memory": "768Mi"}}}
 PAUSED = {"paused": {"scope": "acme/widgets", "controller": "community", "paused": True}}
 SEARCH_FOR_THE_KEY = """
 set +e
@@ -96,6 +99,17 @@ def test_the_jobs_pods_and_volume_are_gone_afterwards(jobs, cluster, pool):
         return jobs[pool].runner_name in found
 
     eventually(lambda: not left(), "the runner's pod to go")
+
+
+@pytest.mark.parametrize("pool", SIZED)
+def test_jobs_run_on_two_sizes_of_one_pool_at_once_with_one_role(jobs, github, cluster, pool):
+    running = held(github, [pool, f"{pool}-large"])
+    pods = {pod["metadata"]["name"]: pod["spec"] for pod in cluster.items("pods", f"runners-test-{pool}")}
+    limits = [pods[f"{job.runner_name}-workflow"]["containers"][0]["resources"]["limits"] for job in running.values()]
+    assert [each["memory"] for each in limits] == ["512Mi", "768Mi"]
+    for job in running.values():
+        job.release()
+    assert all(session(pool) in passed(job) for job in running.values())
 
 
 def test_doctor_finds_nothing_wrong(stack, jobs):

@@ -11,7 +11,7 @@ from tests.live.rig.cluster import eventually
 
 SCALE_SET = BUILD | {"controller": "scale-set"}
 POOLS = {
-    "small": SCALE_SET | {"max": 9},
+    "small": SCALE_SET | {"max": 9, "sizes": {"big": {"cpu": 12, "max": 3}}},
     "large": SCALE_SET | {"max": 3, "cpu": 14, "memory": "50Gi", "arch": "arm64", "containers": "kubernetes"},
     "chosen": SCALE_SET | {"max": 2, "instanceTypes": ["m6i.xlarge"], "capacity": "spot", "containers": "none"},
 }
@@ -107,7 +107,13 @@ def test_a_pool_at_its_maximum_fits_on_nodes_of_its_own_within_its_limit(cluster
     assert sum(int(types[name]["resources"]["cpu"]) for name in chosen) <= int(limit)
 
 
+def test_a_size_adds_room_of_its_own_on_nodes_that_its_pool_can_use(cluster, graph, types):
+    start_runners(cluster, graph, "small.big", 3)  # More cores than the pool's own limit has left.
+    nodes = eventually(lambda: hosts(cluster, types, "small.big"), "nodes for the size", 90)
+    assert {node["labels"]["eks-runners/pool"] for node in nodes} == {"runners-dev-small"}
+
+
 def test_a_pod_beyond_the_pools_limit_gets_no_node(cluster, graph, types):
-    start_runners(cluster, graph, "small", 1, cpu="90")
+    start_runners(cluster, graph, "small", 1, cpu="120")
     eventually(lambda: "exceed limits" in cluster.kubectl("events"), "Karpenter to refuse", 60)
     assert not hosts(cluster, types, "small")

@@ -98,8 +98,11 @@ def test_the_way_back_from_a_removal_that_timed_out(stack, github, cluster):
     assert "dind" not in cluster.kubectl("get", "namespaces")
 
 
-def test_destroy_unregisters_idle_runners(stack, github):
+def test_destroy_unregisters_idle_runners_and_waits_for_none_that_has_ended(stack, github, cluster, in_background):
     eventually(lambda: len(github.registered_runners()) >= len(POOLS), "an idle runner in each pool")
     assert stack.failures() == {}
-    stack.destroy()
+    # As a runner does that the controller unregisters a moment before its pod is told to stop.
+    (idle,) = [name for name in github.registered_runners() if name.startswith("community")]
+    cluster.kubectl("exec", "--namespace=runners-test-community-none", idle, "--", "rm", "/runner/.runner")
+    in_background(stack.destroy).result(400)
     assert (github.registered_runners(), github.scale_sets) == ([], {})

@@ -24,7 +24,7 @@ def pools(*modes, controllers=CONTROLLERS, **more):
 
 
 def queue(github, pool, *scripts):
-    container = {"container": images.BUILD_TOOLS} if pool.endswith("kubernetes") else {}
+    container = {"container": images.BUILD_TOOLS} if "kubernetes" in pool else {}
     return github.queue({"runs-on": f"test-{pool}", "steps": [{"run": script} for script in scripts], **container})
 
 

@@ -135,8 +135,9 @@ def test_a_check_that_never_passes_ends_the_run_with_its_reason_and_can_pass_in_
         # Pulumi prints a pod's last words only under its own wait, which a `waitFor` would replace.
         assert job.inputs["metadata"]["annotations"] == {"pulumi.com/replaceUnready": "true"}
         spec = job.inputs["spec"]
-        assert (spec["backoffLimit"], spec["template"]["spec"]["restartPolicy"]) == (0, "Never")
-        assert int(env(container(spec["template"], "check"))["PATIENCE_SECONDS"]) < spec["activeDeadlineSeconds"]
+        assert spec["template"]["spec"]["restartPolicy"] == "Never"
+        patience = int(env(container(spec["template"], "check"))["PATIENCE_SECONDS"])
+        assert (spec["backoffLimit"] + 1) * patience < spec["activeDeadlineSeconds"]
         assert "doctor" in job.name
 
 

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 
@@ -128,3 +129,21 @@ def test_a_scale_sets_runner_never_exits_with_the_code_that_switches_the_set_off
     command = [word.replace("$$", "$").replace("/home/runner", str(tmp_path)) for word in command]
     done = subprocess.run([*command, "--once"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (reported, "--once\n")
+
+
+def test_a_stopping_community_pod_does_not_wait_for_a_runner_that_has_ended(tmp_path):
+    for name, script in {"pgrep": 'rm "$HOME/running"', "sleep": 'ls "$HOME" >> "$HOME/seen"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "running").touch()
+    *shell, script = container(template(stack()))["lifecycle"]["preStop"]["exec"]["command"]
+    script = script.replace("/runner/.runner", str(tmp_path / "registered"))
+    subprocess.run([*shell, f"{script} wait"], env={"HOME": tmp_path, "PATH": f"{tmp_path}:{os.defpath}"}, check=True)
+    assert (tmp_path / "registered").exists()
+    assert "registered" not in (tmp_path / "seen").read_text()
+
+
+def test_a_users_own_stop_hook_takes_the_place_of_ours():
+    hook = {"preStop": {"sleep": {"seconds": 5}}}
+    pod = {"spec": {"containers": [{"name": "runner", "lifecycle": hook}]}}
+    assert container(template(with_pool(pod=pod)))["lifecycle"] == hook

@@ -23,8 +23,10 @@ class Placement:
     """For a pool's nodes: those of each of its sizes."""
 
     def on_its_cluster(self, opts: pulumi.ResourceOptions | None) -> pulumi.ResourceOptions | None:
-        """A component's options with this provider, unless they name a Kubernetes provider themselves."""
-        if self.provider is None:
+        """A component's options with this provider, unless they or its parent name a Kubernetes provider."""
+        own = opts and opts.provider and opts.provider.package == "kubernetes"
+        inherited = opts and opts.parent and opts.parent.get_provider("kubernetes:core/v1:Namespace")
+        if self.provider is None or own or inherited:
             return opts
         return pulumi.ResourceOptions.merge(pulumi.ResourceOptions(providers=[self.provider]), opts)
 

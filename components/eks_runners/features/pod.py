@@ -20,6 +20,9 @@ HOME = "/home/runner"
 # The controller takes exit code 7, a refused runner version, as final: it deletes the scale set from GitHub and never
 # tries again. After any other failure it waits and starts a new pod, which pulls the image afresh.
 _RUN = f"trap '[ $? = 7 ] && exit 77' EXIT; source {HOME}/run.sh"
+# Told to stop, the community image waits for the file that a registered runner has. If the runner has just ended, or
+# never registers, that wait would last the whole grace period. This ends it once the runner's processes are gone.
+_END_WAIT = "(while pgrep -x dumb-init; do sleep 2; done; sleep 10; touch /runner/.runner) >/dev/null 2>&1 &"
 _KEEP_NODE = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
@@ -77,7 +80,8 @@ class RunnerPod:
     def bare(self) -> Contribution:
         container = {"name": "runner", "image": self.image, "resources": requests(self.pool.cpu, self.pool.memory)}
         if self.is_community:
-            layer = merge(runner(env=self.graceful_stop), self.grace)
+            lifecycle = {"preStop": {"exec": {"command": ["sh", "-c", _END_WAIT]}}}
+            layer = merge(runner(env=self.graceful_stop, lifecycle=lifecycle), self.grace)
         else:
             layer = runner(command=["bash", "-c", literal(_RUN), "run.sh"])
         return Contribution(

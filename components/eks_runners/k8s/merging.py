@@ -15,15 +15,15 @@ def merge(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
     return {**base, **{key: _merge_value(key, base.get(key), value) for key, value in extra.items()}}
 
 
-def _merge_value(key: str, ours: Any, theirs: Any) -> Any:
-    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
-        return merge(ours, theirs)
-    if not (isinstance(ours, list) and isinstance(theirs, list)):
-        return theirs
+def _merge_value(key: str, ours: Any, given: Any) -> Any:
+    if isinstance(ours, Mapping) and isinstance(given, Mapping) and key != "preStop":  # It has room for one action.
+        return merge(ours, given)
+    if not (isinstance(ours, list) and isinstance(given, list)):
+        return given
     identity = _ITEM_KEYS.get(key)
-    if not identity or not all(isinstance(item, Mapping) and identity in item for item in ours + theirs):
-        return ours + theirs
+    if not identity or not all(isinstance(item, Mapping) and identity in item for item in ours + given):
+        return ours + given
     items = {item[identity]: item for item in ours}
-    for item in theirs:
+    for item in given:
         items[item[identity]] = item if key in _REPLACED_WHOLE else merge(items.get(item[identity], {}), item)
     return list(items.values())

@@ -31,6 +31,11 @@ _RIGHTS = {
     "enterprise": ("enterprises", None, "manage_runners:enterprise"),
 }
 """For each kind of scope: its path in GitHub's API, and the permission or the classic scope that registers runners."""
+_HOW_IT_FAILS = [
+    f"spec.{path}"
+    for path in ("activeDeadlineSeconds", "backoffLimit", "podFailurePolicy", "template.spec.restartPolicy")
+]
+"""No reason to run a check again that has passed. Pulumi still uses the new values when it does replace the Job."""
 _USER = 1001
 DOCTOR = "eks-runners doctor STACK"
 
@@ -156,7 +161,7 @@ class Checks:
         needs: Outbound,
         program: Json | None = None,
     ) -> k8s.batch.v1.Job:
-        settings = {"FAILURE": f"{failure} Run `{self.doctor}`.", "PATIENCE_SECONDS": "300", "HOME": "/tmp"}
+        settings = {"FAILURE": f"{failure} Run `{self.doctor}`.", "PATIENCE_SECONDS": "120", "HOME": "/tmp"}
         container = {
             "name": "check",
             "image": mirrored(self.egress, CHECK_IMAGE),
@@ -175,8 +180,8 @@ class Checks:
         } | ({"volumes": needs.volumes} if needs.volumes else {})
         evicted = {"type": "DisruptionTarget", "status": "True"}
         spec: Any = {
-            # When the Job fails, Pulumi prints what its pod said last. The script does the retrying.
-            "backoffLimit": 0,
+            # When the Job fails, Pulumi prints what its pod said last. GitHub's refusal needs no second try.
+            "backoffLimit": 0 if program else 2,
             "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [evicted]}]},
             "activeDeadlineSeconds": 600,  # Pulumi's own timer starts again at every warning, so it may never end.
             "template": {"metadata": {"annotations": {"eks-runners/reruns-on": reruns_on}}, "spec": pod},
@@ -190,6 +195,7 @@ class Checks:
                 *after,
                 *self.placement.ready,
                 delete_before_replace=True,  # Its name is fixed.
+                ignore_changes=_HOW_IT_FAILS,
                 custom_timeouts=pulumi.CustomTimeouts(create="11m", update="11m"),
             ),
         )

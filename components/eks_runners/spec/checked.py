@@ -4,6 +4,7 @@ from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from eks_runners.settings import Problem, Settings, SettingsError
+from eks_runners.settings.origins import at_origins, unused_defaults
 from eks_runners.spec.resolve import resolve
 from eks_runners.spec.rules import check_settings
 from eks_runners.spec.stack import StackSpec
@@ -23,7 +24,8 @@ def checked_stack(settings: Settings, warn: Callable[[str], None]) -> StackSpec:
     if _CHECKED.get(id(settings)) is settings:
         return StackSpec(settings)
     stack = StackSpec(resolve(settings, {}))
-    problems = check_settings(stack.settings) + [
+    problems = [*at_origins(stack.settings, check_settings(stack.settings)), *unused_defaults(stack.settings)]
+    problems += [
         Problem(("secrets", key), "is missing; give the GitHub key or token under this name")
         for key in stack.needed_secrets
         if key not in settings.secrets

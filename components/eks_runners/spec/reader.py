@@ -15,8 +15,9 @@ from eks_runners.settings.origins import at_origins, unused_defaults
 from eks_runners.settings.pem import read_private_key, read_token, throwaway
 from eks_runners.settings.problems import Problem, SettingsError, fold, nearest, unknown_key, warning
 from eks_runners.settings.readers import from_json
-from eks_runners.spec.resolve import needed_secrets, resolve
+from eks_runners.spec.resolve import resolve
 from eks_runners.spec.rules import check_settings
+from eks_runners.spec.stack import StackSpec
 
 STANDARD_SECRETS = ("githubPrivateKey", "githubToken")
 _KEYS = {folded: key for folded, key in keys_of(Settings).items() if key not in DERIVED}
@@ -60,7 +61,7 @@ def config_from(values: Mapping[str, Any]) -> tuple[dict[str, str], set[str]]:
     secrets = _Secrets(settings, config, ())
     secret_keys = {key for name, key in secrets.given.items() if name in secrets.known}
     with suppress(UnreadError):
-        for name, is_app in needed_secrets(settings).items():
+        for name, is_app in StackSpec(settings).needed_secrets.items():
             if fold(name) not in secrets.given:
                 config[NAMESPACE + name] = throwaway(is_app)
                 secret_keys.add(NAMESPACE + name)
@@ -147,7 +148,7 @@ class _Secrets:
         with suppress(UnreadError):
             owners = [settings.github, *(pool.github for pool in settings.pools.values())]
             self.known |= {fold(owner.secret): owner.secret for owner in owners if owner and owner.secret}
-            self.needed = needed_secrets(settings)
+            self.needed = StackSpec(settings).needed_secrets
 
     def check_keys(self) -> Iterator[Problem]:
         for key in self.keys:

@@ -62,7 +62,3 @@ def _or_unread(work_out: Callable[[], object]) -> object:
 
 def credentials(settings: Settings) -> Iterator[tuple[KeyPath, GitHub]]:
     return StackSpec(settings).credentials()
-
-
-def needed_secrets(settings: Settings) -> dict[str, bool]:
-    return StackSpec(settings).needed_secrets

@@ -19,7 +19,7 @@ from eks_runners.settings.project import find_project as find_project
 from eks_runners.settings.project import read_file, stack_files, stack_name
 from eks_runners.settings.pulumi_yaml import Node, YamlError, load, scalar_text
 from eks_runners.spec.reader import read_settings
-from eks_runners.spec.resolve import needed_secrets
+from eks_runners.spec.stack import StackSpec
 
 _TEXT_PARENTS = {"env", "tags", "nodeselector", "labels", "watchrepositories", "ecrpull", "ecrpush", "s3read",
                  "s3write", "secretsread", "statements", "scope", "group", "runson", "context", "name"}  # fmt: skip
@@ -39,13 +39,13 @@ class StackFile:
     @cached_property
     def config(self) -> dict[str, str]:
         """What the engine would deliver, by full key, with a throwaway for every needed secret and no other secret."""
-        needed = needed_secrets(self.settings)
+        needed = StackSpec(self.settings).needed_secrets
         clear = {key: value for key, value in self.document.config.items() if key not in self.document.secret_keys}
         return clear | {NAMESPACE + name: throwaway(is_app) for name, is_app in needed.items()}
 
     @property
     def secret_keys(self) -> set[str]:
-        return {NAMESPACE + name for name in needed_secrets(self.settings)}
+        return {NAMESPACE + name for name in StackSpec(self.settings).needed_secrets}
 
 
 def open_stack(ref: str) -> StackFile:
