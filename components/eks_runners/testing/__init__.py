@@ -82,6 +82,12 @@ class _Warnings(logging.Logger):
         self.messages.append(record.getMessage())
 
 
+def _unless_refusal(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A refusal fails every Output that follows from the refused one, and asyncio would log a traceback for each."""
+    if not isinstance(context.get("exception"), pulumi.RunError):
+        loop.default_exception_handler(context)
+
+
 def _run(
     program: Callable[[], object],
     project: str,
@@ -102,7 +108,8 @@ def _run(
         runtime.reset_options(project=project, stack=stack)
         pulumi.runtime.set_all_config(config, list(secret_keys))
         with asyncio.Runner() as runner:
-            runner.get_loop()  # Makes it the current loop, which the SDK runs by itself.
+            loop = runner.get_loop()  # Makes it the current loop, which the SDK runs by itself.
+            loop.set_exception_handler(_unless_refusal)
             pulumi.runtime.set_mocks(recorder.mocks, project, stack, preview, warnings, recorder)
             pulumi.runtime.test(declare)()  # type: ignore[no-untyped-call]
 

@@ -10,6 +10,7 @@ from eks_runners.iam.trust import STS_AUDIENCE
 from eks_runners.settings import Settings, SettingsError, names, throwaway
 from eks_runners.spec.reader import read_settings
 from eks_runners.spec.resolve import credentials
+from eks_runners.testing.shapes import SHAPES, Place
 
 _ID_PREFIXES = {"Vpc": "vpc", "Subnet": "subnet", "SecurityGroup": "sg", "LaunchTemplate": "lt", "RouteTable": "rtb"}
 
@@ -31,12 +32,11 @@ class FakeCloud:
         if not type_.startswith("aws:"):
             return {}
         service, kind = type_[4:].partition("/")[0], type_.rpartition(":")[2]
+        if shape := SHAPES.get((service, kind)):
+            return shape.attributes(Place(self.partition, self.region, self.account_id), name, inputs)
         physical = inputs.get("name", name)
         common = {"name": physical, "arn": self._arn(service, f"{kind.lower()}/{physical}")}
         match service, kind:
-            case "iam", "Role":
-                arn = self._arn("iam", f"role{inputs.get('path', '/')}{physical}")
-                return common | {"arn": arn, "uniqueId": f"AROA{names.digest(arn, 17).upper()}"}
             case "iam", "OpenIdConnectProvider":
                 return {"arn": self._provider_arn(inputs["url"])}
             case "eks", "Cluster":
@@ -45,11 +45,6 @@ class FakeCloud:
             case "ec2", "LaunchTemplate":
                 # Any change to a template makes a new version, which rolls the nodes.
                 return common | {"latestVersion": int(names.digest(json.dumps(inputs, sort_keys=True), 4), 16)}
-            case "cloudwatch", "LogGroup":
-                return common | {"arn": self._arn("logs", f"log-group:{physical}")}
-            case "sqs", "Queue":
-                url = f"https://sqs.{self.region}.amazonaws.com/{self.account_id}/{physical}"
-                return common | {"arn": self._arn("sqs", physical), "url": url}
         return common
 
     def call(self, token: str, args: Json) -> Json:
@@ -76,7 +71,15 @@ class FakeCloud:
                 wanted = [g for _, g in credentials(s)] if (s := self._settings()) else []
                 is_app = any(g.app_id for g in wanted if g.secrets_manager == args["secretId"])
                 return {"secretString": throwaway(is_app)}
-        return {}
+        return self._look_up(token, args)
+
+    def _look_up(self, token: str, args: Json) -> Json:
+        """Finds a resource by its name or ARN, as `aws.ecr.get_repository` does."""
+        service, kind = token.removeprefix("aws:").partition("/")[0], token.rpartition(":get")[2]
+        if not (shape := SHAPES.get((service, kind))):
+            return {}
+        wanted = next((args[key] for key in ("arn", shape.name_key, "functionName", "keyId") if args.get(key)), "")
+        return args | self.computed(f"aws:{service}/{kind}:{kind}", wanted, args)
 
     def _settings(self) -> Settings | None:
         secrets = [key for key in self._config if self._config[key] in (throwaway(True), throwaway(False))]

@@ -102,8 +102,9 @@ class Recorder(mocks.MockMonitor):
         computed = {} if self._preview else self._cloud.computed(request.type, request.name, inputs)
         if request.type == "eks:index:Cluster":
             computed = self._construct_cluster(request, urn, inputs)
-        state.update(computed)
-        resource_id = self._cloud.resource_id(kind, request.name) if request.custom and not self._preview else ""
+        resource_id = computed.pop("id", None) or self._cloud.resource_id(kind, request.name)
+        resource_id = resource_id if request.custom and not self._preview else ""
+        state.update({key: value for key, value in computed.items() if inputs.get(key) != SECRET})
         self._states[urn] = {"urn": urn, "id": resource_id, "state": state}
         options = {
             "protect": request.protect,
