@@ -45,11 +45,18 @@ def create_role(
     )
     ready: list[pulumi.Resource] = [role]
     for key, arn in policy_arns.items():
-        ready.append(aws.iam.RolePolicyAttachment(f"{name}-{key}", role=role.name, policy_arn=arn, opts=child))
+        ready.append(attach_policy(f"{name}-{key}", role, arn, child))
     if policy is not None:
         text = pulumi.Output.json_dumps(policy, sort_keys=True)
         ready.append(aws.iam.RolePolicy(f"{name}-policy", name="grants", role=role.name, policy=text, opts=child))
     return RoleWithPolicies(role, ready)
+
+
+def attach_policy(
+    name: str, role: aws.iam.Role, arn: pulumi.Input[str], opts: pulumi.ResourceOptions
+) -> aws.iam.RolePolicyAttachment:
+    """Keep `name` for as long as the ARN stays: a rename attaches the policy again, and then detaches it."""
+    return aws.iam.RolePolicyAttachment(name, role=role.name, policy_arn=arn, opts=opts)
 
 
 def create_node_role(name: str, parent: pulumi.Resource, context: AwsContext, role_name: str) -> RoleWithPolicies:

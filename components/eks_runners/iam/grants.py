@@ -9,6 +9,8 @@ from eks_runners.iam.trust import CHAIN_ACTIONS
 _ECR_PULL = ("ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer")
 _ECR_PUSH = ("ecr:CompleteLayerUpload", "ecr:InitiateLayerUpload", "ecr:PutImage", "ecr:UploadLayerPart")
 _S3_WRITE = ("s3:AbortMultipartUpload", "s3:DeleteObject", "s3:GetObject", "s3:PutObject")
+NO_RIGHTS = document([allow(["sts:GetCallerIdentity"], ["*"])])
+"""For grants that turn out empty, since IAM refuses an empty policy. Every caller may do this anyway."""
 
 
 class GrantValues(Protocol):

@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from eks_runners.settings.deferred import MUST_BE_KNOWN, is_output, read_around_outputs
+from eks_runners.settings.deferred import MUST_BE_KNOWN, is_output, read_around_outputs, refuse_output_keys
 from eks_runners.settings.problems import fold, nearest, show, unknown_key
 
 SALVAGE = "salvage"
@@ -52,6 +52,7 @@ class Model(BaseModel):
             if is_output(data):
                 raise ValueError(MUST_BE_KNOWN)
             raise ValueError(f"is {show(data)}; write a map with keys such as {', '.join(list(keys.values())[:3])}")
+        refuse_output_keys(data)
         read: dict[str, object] = {}
         spelling: dict[str, str] = {}
         for given, value in data.items() if isinstance(data, Mapping) else ():
@@ -78,6 +79,7 @@ class Model(BaseModel):
             if value is UNREAD:
                 return value
             if field in _sections(cls) and not is_output(value):
+                refuse_output_keys(value)
                 return read(value)  # The section's own model decides about the Outputs in it.
             return read_around_outputs(cls, field, value, read)
         except ValueError:

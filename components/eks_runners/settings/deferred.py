@@ -37,7 +37,7 @@ _WAS_FORMATTED = (
 
 def is_output(value: object) -> bool:
     """Asks the class, because an Output answers to every attribute."""
-    return hasattr(type(value), "apply") and hasattr(type(value), "is_known")
+    return not isinstance(value, str) and hasattr(type(value), "apply") and hasattr(type(value), "is_known")
 
 
 def leaves(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, object]]:
@@ -61,11 +61,17 @@ def was_formatted(value: object) -> bool:
     return isinstance(value, str) and _FORMATTED in value
 
 
+def refuse_output_keys(value: object) -> None:
+    if isinstance(value, Mapping) and any(is_output(key) or was_formatted(key) for key in value):
+        raise ValueError("has a key that comes from a Pulumi Output, but keys must be known; pass plain text")
+
+
 def read_around_outputs(model: type, field: str, value: Any, read: Callable[[Any], Any]) -> Any:
     """Reads all of a field's value that is known, and keeps its Outputs where the field takes them."""
     found = [(path, leaf) for path, leaf in leaves(value) if is_output(leaf) or was_formatted(leaf)]
     if not found:
         return read(value)
+    refuse_output_keys(value)
     is_allowed = any(field in _TAKES_OUTPUTS.get(base.__name__, ()) for base in model.__mro__)
     for path, leaf in found:
         where = f"{Problem(path, '').key} " if path else ""
@@ -93,7 +99,7 @@ def _read_list(field: str, value: Any, read: Callable[[Any], Any]) -> tuple[obje
 
 
 def _read_variables(value: Any, read: Callable[[Any], Any]) -> dict[str, object]:
-    if not isinstance(value, Mapping) or any(map(is_output, value)):
+    if not isinstance(value, Mapping):
         raise ValueError("has names that come from a Pulumi Output, but they must be known; pass {name: output}")
     outputs = {str(name): item for name, item in value.items() if is_output(item)}
     known: dict[str, object] = read({name: "" if is_output(item) else item for name, item in value.items()})
@@ -117,8 +123,7 @@ def _stand_in(field: str, item: object, partition: str) -> object:
 
 def _statement_stand_in(value: object, path: KeyPath) -> object:
     if isinstance(value, Mapping):
-        if any(map(is_output, value)):
-            raise ValueError("has a key that is a Pulumi Output, but keys must be known; make the whole map an Output")
+        refuse_output_keys(value)
         filled = {key: _statement_stand_in(item, (*path, key)) for key, item in value.items()}
         return filled if path else {"Effect": "Allow"} | {k: v for k, v in filled.items() if v not in (None, "")}
     if isinstance(value, list | tuple):
