@@ -1,23 +1,26 @@
-"""The baseline for `plan`: registers the resources of a `plan --json` with the SDKs' own classes, under stock mocks."""
+"""The baseline for `pulumi preview`: registers the resources of a `plan --json` with the SDKs' own classes.
+
+It has no components, reads no settings and looks nothing up. The plan is the file `plan.json` beside it.
+"""
 
 import json
 import re
-import sys
 from functools import reduce
 from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import pulumi
+from eks_runners import garbage
 
+garbage.collect_less_often()  # As the standard program does, before it imports the SDKs.
 
-class Echo(pulumi.runtime.Mocks):
-    def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
-        return args.name, args.inputs
+import pulumi  # noqa: E402
 
-    def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], None]:
-        return {}, None
+planned = json.loads(Path("plan.json").read_text())["resources"]
+# The control plane is registered by pulumi-eks, not by the program.
+wanted = {r["urn"]: r for r in planned if not r["type"].startswith(("eks-runners:", "aws:eks/cluster:"))}
+made: dict[str, pulumi.Resource] = {}
 
 
 def declare(resource: dict[str, Any], opts: pulumi.ResourceOptions) -> pulumi.Resource:
@@ -33,20 +36,10 @@ def declare(resource: dict[str, Any], opts: pulumi.ResourceOptions) -> pulumi.Re
     else:
         path = [] if module == "index" else [module.partition("/")[0]]
     if resource["type"] == "eks:index:Cluster":
-        inputs.pop("service_role")  # A reference to another resource.
+        inputs["service_role"] = made[inputs["service_role"]]
     return reduce(getattr, [*path, kind], import_module(f"pulumi_{package}"))(resource["name"], opts=opts, **inputs)
 
 
-def program() -> None:
-    planned = json.loads(Path(sys.argv[1]).read_text())["resources"]
-    # The control plane is registered by pulumi-eks, not by the program.
-    wanted = {r["urn"]: r for r in planned if not r["type"].startswith(("eks-runners:", "aws:eks/cluster:"))}
-    needs = {urn: [other for other in resource["dependencies"] if other in wanted] for urn, resource in wanted.items()}
-    made: dict[str, pulumi.Resource] = {}
-    for urn in TopologicalSorter(needs).static_order():
-        made[urn] = declare(wanted[urn], pulumi.ResourceOptions(depends_on=[made[other] for other in needs[urn]]))
-
-
-if __name__ == "__main__":
-    pulumi.runtime.set_mocks(Echo())
-    pulumi.runtime.test(program)()
+needs = {urn: [other for other in resource["dependencies"] if other in wanted] for urn, resource in wanted.items()}
+for urn in TopologicalSorter(needs).static_order():
+    made[urn] = declare(wanted[urn], pulumi.ResourceOptions(depends_on=[made[other] for other in needs[urn]]))

@@ -16,25 +16,17 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.preview import config
+
 HERE = Path(__file__).parent
 CLI = [sys.executable, "-m", "eks_runners"]
-SIZES = (1, 10, 50, 100, 200)
+SIZES = (1, 10, 100, 200)
 
 
 def write_stack(folder: Path, count: int) -> Path:
-    controllers = ("community", "scale-set")
-    pools = {
-        f"p{n}": {"scope": f"acme/r{n}", "controller": controllers[n % 2], "aws": {"ecrPush": [f"r{n}"]}}
-        for n in range(count)
-    }
-    config = {
-        "aws:region": "eu-west-1",
-        "eks-runners:github": {"appId": 1, "installationId": 2},
-        "eks-runners:pools": pools,
-    }
     path = folder / str(count) / "Pulumi.bench.yaml"
     path.parent.mkdir()
-    path.write_text(json.dumps({"config": config}))
+    path.write_text(json.dumps({"config": config(count)}))
     return path
 
 
@@ -57,15 +49,9 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as scratch:
         commands: dict[str, list[str | Path]] = {"--help": [*CLI, "--help"]}
-        edges = {}
         for count in SIZES:
             stack = write_stack(Path(scratch), count)
-            planned = stack.with_name("plan.json")
-            planned.write_bytes(subprocess.run([*CLI, "plan", stack, "--json"], capture_output=True, check=True).stdout)
-            edges[count] = sum(len(each["dependencies"]) for each in json.loads(planned.read_text())["resources"])
             commands[f"plan {count}"] = [*CLI, "plan", stack]
-            if count in (1, 10, 100):
-                commands[f"flat {count}"] = [sys.executable, HERE / "flat.py", planned]
             if count in (1, 10) and args.peer:
                 commands[f"peer {count}"] = [args.peer, HERE / "cdk_peer.py", str(count)]
             if count == 1:
@@ -76,13 +62,8 @@ def main() -> None:
     for name, seconds in took.items():
         print(f"{name:10} {seconds:6.2f} s")
     print(f"peak memory, 200 pools: {max(each['plan 200'][1] for each in rounds):.0f} MB")
-    for count in (1, 10, 100):
-        print(f"plan / flat, {count} pools: {took[f'plan {count}'] / took[f'flat {count}']:.2f}")
     for count in (1, 10) if args.peer else ():
         print(f"peer / plan, {count} pools: {took[f'peer {count}'] / took[f'plan {count}']:.2f}")
-    for what, total in (("time", {count: took[f"plan {count}"] for count in SIZES}), ("edges", edges)):
-        at_50, at_200 = ((total[count] - total[10]) / (count - 10) for count in (50, 200))
-        print(f"{what} for each pool past the tenth, 200 / 50 pools: {at_200:.3f} / {at_50:.3f} = {at_200 / at_50:.2f}")
     for name in ("--help", "validate"):
         print(f"{name} / plan: {took[name] / took['plan 1']:.2f}")
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import pulumi
 from pulumi.runtime import config
 
+from eks_runners import garbage
 from eks_runners.errors import UserError
-from eks_runners.runner_platform import RunnerPlatform, RunnerPlatformArgs
 from eks_runners.settings import Settings
 from eks_runners.spec.checked import mark_checked
 from eks_runners.spec.reader import read_settings
+
+if TYPE_CHECKING:
+    from eks_runners.runner_platform import RunnerPlatform
 
 
 @contextmanager
@@ -33,9 +37,13 @@ def load_settings() -> Settings:
     return mark_checked(settings)
 
 
-def deploy(opts: pulumi.ResourceOptions | None = None) -> RunnerPlatform:
+def deploy(opts: pulumi.ResourceOptions | None = None) -> "RunnerPlatform":
     """Declares the whole stack from its settings, and exports `kubeconfig`, `clusterName` and `pools`."""
+    garbage.collect_less_often()
     settings = load_settings()
+    # Importing the providers' SDKs takes seconds, which a mistake in the settings need not wait for.
+    from eks_runners.runner_platform import RunnerPlatform, RunnerPlatformArgs
+
     with _without_traceback():
         platform = RunnerPlatform("runners", RunnerPlatformArgs(settings=settings), opts)
     for key, value in platform.outputs.items():

@@ -22,11 +22,13 @@ from eks_runners.runners.community_controller import (
 )
 from eks_runners.runners.credential import read_credentials
 from eks_runners.runners.pool import RunnerPool, RunnerPoolArgs
+from eks_runners.runners.pool_outputs import checked_in_stack
 from eks_runners.runners.scale_set_controller import ScaleSetController, ScaleSetControllerArgs, ScaleSetControllerRef
 from eks_runners.settings import Pool, Settings, names
 from eks_runners.spec import capacity
-from eks_runners.spec.checked import checked_stack
+from eks_runners.spec.checked import checked_settings
 from eks_runners.spec.pool import PoolSpec, RunnerSet
+from eks_runners.spec.stack import StackSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +41,7 @@ class RunnerPlatform(pulumi.ComponentResource):
     """A whole stack: the cluster, whatever the pools need on it, and the pools."""
 
     def __init__(self, name: str, args: RunnerPlatformArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        self._stack = stack = checked_stack(args.settings, pulumi.log.warn)
+        self._stack = stack = StackSpec(checked_in_stack(checked_settings(args.settings, pulumi.log.warn)))
         super().__init__("eks-runners:index:RunnerPlatform", name, None, opts)
         settings = stack.settings
         self._prefix, self._settings, self._existing = name, settings, settings.cluster.existing

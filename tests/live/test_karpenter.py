@@ -114,6 +114,10 @@ def test_a_size_adds_room_of_its_own_on_nodes_that_its_pool_can_use(cluster, gra
 
 
 def test_a_pod_beyond_the_pools_limit_gets_no_node(cluster, graph, types):
-    start_runners(cluster, graph, "small", 1, cpu="120")
-    eventually(lambda: "exceed limits" in cluster.kubectl("events"), "Karpenter to refuse", 60)
+    start_runners(cluster, graph, "small", 1, cpu="90")  # An m5.24xlarge would hold it.
+    eventually(
+        lambda: re.search("Pod/small-[a-z0-9]+ +Failed to schedule", cluster.kubectl("events")),
+        "Karpenter to refuse",
+        60,
+    )
     assert not hosts(cluster, types, "small")

@@ -16,7 +16,8 @@ JOBS = {"build": {}, "test": {"container": images.BUILD_TOOLS}}
 def stack(cloud, github, releases):
     with Stack(cloud.cluster, github, releases, STAGING) as made:
         cloud.account = made.account
-        stand_in = {"controller": {"image": {"tag": "stand-in", "digest": ""}}}
+        # The released chart names its image by a digest, which the stand-in does not have.
+        stand_in = {"controller": {"image": {"digest": ""}}}
         made.configure({"eks-runners:helmValues": {**QUICK_POLLING, "karpenter": stand_in}})
         made.preview()
         made.up()

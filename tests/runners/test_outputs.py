@@ -265,7 +265,6 @@ def test_the_rules_for_a_pool_hold_for_outputs(settings, expected):
         (lambda: {"roleArn": later(ROLE.replace("aws", "aws-cn"))}, "is in the partition aws-cn"),
     ],
 )
-@pytest.mark.xfail(strict=True, reason="RunnerPlatform does not call checked_in_stack yet")
 def test_the_rules_for_a_stack_hold_for_outputs(grants, expected):
     assert expected in refusal(platform_graph, lambda: {"aws": grants()}, secrets_manager="github")
 

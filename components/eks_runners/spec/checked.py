@@ -19,10 +19,10 @@ def mark_checked(settings: Settings) -> Settings:
     return settings
 
 
-def checked_stack(settings: Settings, warn: Callable[[str], None]) -> StackSpec:
-    """Raises SettingsError with every problem."""
+def checked_settings(settings: Settings, warn: Callable[[str], None]) -> Settings:
+    """The settings, resolved. Raises SettingsError with every problem."""
     if _CHECKED.get(id(settings)) is settings:
-        return StackSpec(settings)
+        return settings
     stack = StackSpec(resolve(settings, {}))
     problems = [*at_origins(stack.settings, check_settings(stack.settings)), *unused_defaults(stack.settings)]
     problems += [
@@ -34,4 +34,4 @@ def checked_stack(settings: Settings, warn: Callable[[str], None]) -> StackSpec:
         raise SettingsError(refusals)
     for problem in problems:
         warn(str(problem))
-    return stack
+    return stack.settings

@@ -1,15 +1,13 @@
 """Fills in what follows from other settings."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
 from eks_runners.settings import names
 from eks_runners.settings.base import UNREAD, UnreadError
 from eks_runners.settings.github_values import Scope
 from eks_runners.settings.model import GitHub, Pool, Settings
-from eks_runners.settings.problems import KeyPath
-from eks_runners.spec.stack import StackSpec
 
 
 def resolve(settings: Settings, default_tags: dict[str, str]) -> Settings:
@@ -58,7 +56,3 @@ def _or_unread(work_out: Callable[[], object]) -> object:
     with suppress(UnreadError):
         return work_out()
     return UNREAD
-
-
-def credentials(settings: Settings) -> Iterator[tuple[KeyPath, GitHub]]:
-    return StackSpec(settings).credentials()

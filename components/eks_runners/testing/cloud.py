@@ -9,7 +9,7 @@ from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import STS_AUDIENCE
 from eks_runners.settings import Settings, SettingsError, names, throwaway
 from eks_runners.spec.reader import read_settings
-from eks_runners.spec.resolve import credentials
+from eks_runners.spec.stack import StackSpec
 from eks_runners.testing.shapes import SHAPES, Place
 
 _ID_PREFIXES = {"Vpc": "vpc", "Subnet": "subnet", "SecurityGroup": "sg", "LaunchTemplate": "lt", "RouteTable": "rtb"}
@@ -68,7 +68,7 @@ class FakeCloud:
             case "getSubnet":
                 return self._subnet(args["id"])
             case "getSecretVersion":
-                wanted = [g for _, g in credentials(s)] if (s := self._settings()) else []
+                wanted = [g for _, g in StackSpec(s).credentials()] if (s := self._settings()) else []
                 is_app = any(g.app_id for g in wanted if g.secrets_manager == args["secretId"])
                 return {"secretString": throwaway(is_app)}
         return self._look_up(token, args)

@@ -9,6 +9,7 @@ import tarfile
 from functools import cache
 from pathlib import Path
 
+from eks_runners import charts
 from eks_runners.features.docker import DOCKER_IMAGE
 from eks_runners.features.pod import RUNNER_IMAGES
 from eks_runners.runners.checks import CHECK_IMAGE
@@ -84,7 +85,11 @@ class Images:
         linux = self._root(debian.LINUX)
         self._publish("registry.k8s.io/pause:3.10", [python], Entrypoint=["sleep", "infinity"], User="65535")
         self._publish(DOCKER_IMAGE, [linux], Entrypoint=["docker-init", "--"], Cmd=["dockerd"])
-        self._publish("public.ecr.aws/karpenter/controller:stand-in", [python], Cmd=["python3", "-c", _ANSWER_PROBES])
+        self._publish(
+            f"public.ecr.aws/karpenter/controller:{charts.KARPENTER.version}",
+            [python],
+            Cmd=["python3", "-c", _ANSWER_PROBES],
+        )
 
     def publish_controllers(self, upstream):
         for name, (home, entry_point) in _CONTROLLERS.items():
