@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 import yaml
 
 from eks_runners.cli import main
-from tests.graphs import APP, BUILD
+from tests.graphs import APP, BUILD, both_controllers
 
 CONFIG = {
     "aws:region": "eu-west-1",
@@ -46,6 +47,22 @@ def test_the_table_leads_from_scope_to_rights(write, capsys):
     row = next(line for line in text.splitlines() if "acme/widgets" in line)
     assert row.split()[:4] == ["acme/widgets", "build", "dev-build", "eks-runners-dev-pool-build"]
     assert "ecr:PutImage" in text
+
+
+@both_controllers
+def test_twenty_pools_of_four_labels_stay_short_and_show_every_label_and_right(write, capsys, controller):
+    sizes = {"small": {"cpu": 1}, "large": {"cpu": 8, "memory": "16Gi", "max": 4}, "arm": {"arch": "arm64"}}
+    teams = [f"team-{number:02}" for number in range(20)]
+    common = {"controller": controller, "sizes": sizes}
+    pools = {team: common | {"scope": f"acme/{team}", "aws": {"ecrPush": [team]}} for team in teams}
+    assert main(["plan", write({"eks-runners:cluster": {}, "eks-runners:pools": pools})]) == 0
+    text = capsys.readouterr().out
+    assert len(text.splitlines()) < 120
+    assert int(re.search(r"would hold (\d+) resources", text)[1]) < 600
+    for team in teams:
+        assert {f"dev-{team}", *(f"dev-{team}-{size}" for size in sizes)} <= set(text.split())
+        assert f"dev-{team}-large (0 to 4)" in text
+    assert (text.count("actions [1] on"), text.count("ecr:PutImage")) == (20, 1)
 
 
 def test_a_finding_fails_the_plan_and_leaves_the_json_whole(write, capsys):
@@ -101,6 +118,18 @@ def test_a_new_ciphertext_is_a_rotation_and_naming_the_account_is_nothing(write,
     assert "credential-rotated" in text
     assert "**update** `runners-community-release`" in text
     assert "v1:" not in text
+
+
+def test_a_new_key_reaches_a_pools_own_secret_and_every_size_but_no_pool_with_another_key(write, capsys):
+    build = BUILD | {"controller": "scale-set", "sizes": {"large": {"cpu": 8}}}
+    other = build | {"github": {"secret": "otherToken"}}
+    config = {"eks-runners:pools": {"build": build, "other": other}, "eks-runners:otherToken": {"secure": "v1:other"}}
+    write(config)
+    commit()
+    path = write(config | {"eks-runners:githubPrivateKey": {"secure": "v1:second"}})
+    status, text = against(path, capsys, "--fail-on", "credential-rotated")
+    assert (status, "The credential in `runners-dev-build`" in text, "-other" in text) == (1, True, False)
+    assert "**update** `runners-pool-build.large-runners`" in text
 
 
 def test_a_file_that_the_ref_lacks_or_refuses_is_a_new_stack(write, capsys):

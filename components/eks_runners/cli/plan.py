@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import json
+import re
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
@@ -14,13 +15,17 @@ from eks_runners.errors import UsageError, UserError
 from eks_runners.graph import Graph
 from eks_runners.review import critical_path, violations
 from eks_runners.review.access import describe, rights_by_role
-from eks_runners.review.pools import find_pools
+from eks_runners.review.pools import DeclaredRunners, find_runners
 from eks_runners.review.report import write_failure
 from eks_runners.review.values import counted
 from eks_runners.review.waits import slow_wait
 
 if TYPE_CHECKING:
     from eks_runners.spec.stack_file import StackFile
+
+_MANY_ACTIONS = re.compile(r"(?:\S+, ){3,}\S+(?= on )")
+_MANY_POOLS = 4
+"""A long list of actions that this many pools have is printed once, below the table."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -92,6 +97,15 @@ def _warn(stack: "StackFile", graph: Graph) -> None:
         print(f"warning: {warning}", file=sys.stderr)
 
 
+def _limits(runners: DeclaredRunners, unit: str = "") -> str:
+    return f"{runners.minimum} to {runners.maximum}{unit}" if runners.maximum else "paused"
+
+
+def _long_list(right: str) -> str:
+    """The actions that a line of rights starts with, if they are many."""
+    return found[0] if (found := _MANY_ACTIONS.match(right)) else ""
+
+
 def _print_summary(stack: "StackFile", graph: Graph) -> None:
     from rich import box
     from rich.console import Console
@@ -99,14 +113,31 @@ def _print_summary(stack: "StackFile", graph: Graph) -> None:
 
     headings = ("Scope", "Pool", "runs-on", "Role", "Rights")
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
-    rights = rights_by_role(graph)
-    for pool in sorted(find_pools(graph).values(), key=lambda pool: (pool.scope, pool.name)):
-        size = f"{pool.minimum} to {pool.maximum} runners" if pool.maximum else "paused"
-        may = "\n".join(describe(rights[pool.role])) if pool.role in rights else "those of the role, made elsewhere"
-        table.add_row(pool.users, f"{pool.name}\n{size}", "\n".join(pool.labels), pool.role, may or "none")
+    rows: dict[tuple[str, str, str], list[DeclaredRunners]] = {}
+    for runners in sorted(find_runners(graph).values(), key=lambda each: (each.scope, each.pool_name, each.size)):
+        rows.setdefault((runners.users, runners.pool_name, runners.role), []).append(runners)
+    rights = {role: describe(permits) for role, permits in rights_by_role(graph).items()}
+    lists = Counter(
+        actions for _, _, role in rows for actions in dict.fromkeys(map(_long_list, rights.get(role, ()))) if actions
+    )
+    repeated = [actions for actions, count in lists.items() if count >= _MANY_POOLS]
+    notes = {actions: f"[{number}]" for number, actions in enumerate(repeated, 1)}
+    for (users, name, role), members in rows.items():
+        if any(each.size for each in members):
+            labels = [f"{', '.join(each.labels)} ({_limits(each)})" for each in members]
+        else:
+            name += f"\n{_limits(members[0], ' runners')}"
+            labels = [label for each in members for label in each.labels]
+        may = [
+            line.replace(actions, f"actions {notes[actions]}") if (actions := _long_list(line)) in notes else line
+            for line in rights.get(role, ["those of the role, made elsewhere"])
+        ]
+        table.add_row(users, name, "\n".join(labels), role, "\n".join(may) or "none")
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160)
     with console.capture() as captured:
         console.print(table)
+        for actions, note in notes.items():
+            console.print(f"\n{note} {actions}")
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
     real = [r for r in graph if not r.is_component and not r.type.startswith("pulumi:")]

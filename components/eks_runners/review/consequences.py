@@ -9,7 +9,7 @@ from eks_runners.graph import SECRET, UNKNOWN
 from eks_runners.review.change import Change, Consequence, Step
 from eks_runners.review.markdown import code
 from eks_runners.review.network import ingress_rules
-from eks_runners.review.pools import Pool, find_pools, pod_template
+from eks_runners.review.pools import DeclaredRunners, find_runners, pod_template
 from eks_runners.review.privileges import privilege_changes
 from eks_runners.review.rules import violations
 from eks_runners.review.values import CLUSTER, NODE_GROUP, RELEASE, at, chart, differences, is_hidden, is_inside, items
@@ -157,19 +157,20 @@ def _version(step: Step) -> Iterator[Consequence]:
 
 
 def _pools(change: Change) -> Iterator[Consequence]:
-    before, after = find_pools(change.before), find_pools(change.after)
-    for urn, old in before.items():
+    before, after = find_runners(change.before), find_runners(change.after)
+    for key, old in before.items():
         yield from _labels(old, list(after.values()))
-        if new := after.get(urn):
+        if new := after.get(key):
             yield from _pause(old, new)
             yield from _restart(old, new, change)
 
 
-def _labels(old: Pool, pools: list[Pool]) -> Iterator[Consequence]:
+def _labels(old: DeclaredRunners, pools: list[DeclaredRunners]) -> Iterator[Consequence]:
     """A label lives on if any pool offers it to the same repositories, or to their whole organization."""
     near = [pool for pool in pools if f"{old.scope}/".lower().startswith(f"{pool.scope}/".lower())]
     offered = {label.lower() for pool in near for label in pool.labels}
-    unsure = any(is_hidden(value) for pool in pools if pool.name == old.name for value in (pool.scope, *pool.labels))
+    same_pool = [pool for pool in pools if pool.component == old.component]
+    unsure = any(is_hidden(value) for pool in same_pool for value in (pool.scope, *pool.labels))
     if lost := ", ".join(code(label) for label in old.labels if label.lower() not in offered):
         fate = "may get no runner: the new value is unknown" if unsure else "get no runner, and wait in the queue"
         yield Consequence("label-removed", f"Jobs of {code(old.scope)} that ask for {lost} {fate}.")
@@ -179,23 +180,23 @@ def _labels(old: Pool, pools: list[Pool]) -> Iterator[Consequence]:
         yield Consequence("label-removed", f"{jobs} get no runner: a scale set does not have that label.")
 
 
-def _pause(old: Pool, new: Pool) -> Iterator[Consequence]:
+def _pause(old: DeclaredRunners, new: DeclaredRunners) -> Iterator[Consequence]:
     if old.maximum != 0 and new.maximum in (0, UNKNOWN):
         text = "takes no new jobs" if new.maximum == 0 else "may pause: its maximum is unknown"
-        yield Consequence("pool-paused", f"{code(new.name)} {text}.")
+        yield Consequence("pool-paused", f"{code(new.title)} {text}.")
 
 
-def _restart(old: Pool, new: Pool, change: Change) -> Iterator[Consequence]:
-    if not (old.runners and new.runners and (step := change.steps.get(new.runners.urn))):
+def _restart(old: DeclaredRunners, new: DeclaredRunners, change: Change) -> Iterator[Consequence]:
+    if not (old.resource and new.resource and (step := change.steps.get(new.resource.urn))):
         return
-    if pod_template(new.runners) == SECRET:  # Old and new then read alike.
-        text = f"The settings of {code(new.name)} change, but they are secret, so this is unknown."
+    if pod_template(new.resource) == SECRET:  # Old and new then read alike.
+        text = f"The settings of {code(new.title)} change, but they are secret, so this is unknown."
         yield from (
             Consequence(kind, text) for kind in ("label-removed", "trust-widened", "pool-paused", "pool-restarted")
         )
-    old_version, new_version = (str(runners.inputs.get("version")) for runners in (old.runners, new.runners))
+    old_version, new_version = (str(runners.inputs.get("version")) for runners in (old.resource, new.resource))
     # Mocks cannot see the marker through which a new minor version replaces every scale set.
     if step.op != "update" or old_version.rpartition(".")[0] != new_version.rpartition(".")[0]:
-        yield Consequence("pool-restarted", f"{code(new.name)} is removed and made again, and jobs wait meanwhile.")
+        yield Consequence("pool-restarted", f"{code(new.title)} is removed and made again, and jobs wait meanwhile.")
     elif why := _differing(step, ("spec", "template"), ("values", "template")):
-        yield Consequence("pool-restarted", f"{code(new.name)} gets new runners, because of {why}.")
+        yield Consequence("pool-restarted", f"{code(new.title)} gets new runners, because of {why}.")

@@ -11,8 +11,9 @@ from eks_runners.review.change import Change
 from eks_runners.review.comparison import compare
 from eks_runners.review.markdown import code
 from eks_runners.review.values import RELEASE, at, is_inside
-from eks_runners.settings import GitHub, names
+from eks_runners.settings import GitHub
 from eks_runners.settings.model import NAMESPACE
+from eks_runners.spec.stack import StackSpec
 from eks_runners.spec.stack_file import StackFile, parse_stack
 
 
@@ -57,9 +58,10 @@ def change_since(ref: str, data: bytes | None, stack: StackFile, declare: Callab
 
     old, new = _credentials(earlier), _credentials(stack)
     differing = {holder for holder in old.keys() & new.keys() if old[holder] != new[holder]}
-    owners = {secret.parent for secret in after.all("Secret", "-github") if _holder(secret) in differing}
+    secrets = [secret for secret in after.all("Secret") if _holder(secret) in differing]
+    owners = {secret.parent for secret in secrets}
     # A release beside the Secret carries the credential's digest, which is what restarts its pod.
-    rotated = [r.urn for r in after.all("Secret", "-github") + after.all(RELEASE) if r.parent in owners]
+    rotated = [r.urn for r in secrets + after.all(RELEASE) if r.parent in owners]
     return compare(before, after, rotated=rotated, moved=moved, notes=(note,))
 
 
@@ -75,16 +77,20 @@ def _share_account(earlier: StackFile, stack: StackFile) -> bool:
 
 
 def _holder(secret: Resource) -> str | None:
-    return None if is_inside(secret, "CommunityController") else str(at(secret.inputs, "metadata", "namespace"))
+    place = (str(at(secret.inputs, "metadata", key)) for key in ("namespace", "name"))
+    return None if is_inside(secret, "CommunityController") else "/".join(place)
 
 
 def _credentials(stack: StackFile) -> dict[str | None, tuple[object, ...]]:
-    """What tells one credential from another, by a pool's namespace. None is the community controller's."""
+    """What tells one credential from another, by its Secret's `namespace/name`. None is the community controller's."""
 
     def identity(github: GitHub) -> tuple[object, ...]:
         ciphertext = stack.document.config.get(f"{NAMESPACE}{github.secret_key}")
         return github.app_id, github.installation_id, github.secrets_manager, ciphertext
 
-    shared, pools = stack.settings.github, stack.settings.pools
-    own = {names.namespace(stack.stack, name): identity(pool.github or shared) for name, pool in pools.items()}
-    return {None: identity(shared)} | own
+    spec = StackSpec(stack.settings)
+    return {None: identity(stack.settings.github)} | {
+        f"{spec.namespace(name)}/{pool.secret_name}": identity(github)
+        for name, pool in spec.pools.items()
+        if (github := spec.own_credential(name))
+    }

@@ -27,8 +27,8 @@ class Ingress:
     def admits(self, sources: Sequence[Any], group: Any, port: Any) -> bool:
         """False only if it certainly keeps these groups from the group's TCP port. A range may hold any source."""
 
-        def may_be(ours: Any, theirs: Any) -> bool:
-            return theirs is None or is_hidden(ours) or is_hidden(theirs) or bool(ours == theirs)
+        def may_be(actual: Any, wanted: Any) -> bool:
+            return wanted is None or is_hidden(actual) or is_hidden(wanted) or bool(actual == wanted)
 
         numbers = all(isinstance(each, int | float) for each in (self.first, self.last))
         in_range = not (numbers and str(port).isdigit()) or self.first <= int(port) <= self.last

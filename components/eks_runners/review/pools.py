@@ -1,20 +1,27 @@
 """The runner pools in a graph, read from what their controller would be given, so after any transform."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from eks_runners import charts
 from eks_runners.graph import UNKNOWN, Graph, Resource
 from eks_runners.review.access import role_name
 from eks_runners.review.values import ROLE, at, chart, is_hidden, is_inside, items
+from eks_runners.settings.names import POOL_LABEL, SIZE_LABEL
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pool:
-    """Any field may be UNKNOWN. A preview without unchanged resources leaves some empty."""
+class DeclaredRunners:
+    """The runners of a pool's own label, or of one of its sizes.
 
-    name: str
-    runners: Resource | None = None
+    Any field may be UNKNOWN. A preview without unchanged resources leaves some empty.
+    """
+
+    component: str
+    """The URN of the pool's component."""
+    pool_name: str
+    size: str = ""
+    resource: Resource | None = None
     """The RunnerDeployment, or the scale set's release."""
     scope: str = ""
     group: str = ""
@@ -25,6 +32,10 @@ class Pool:
     maximum: Any = None
 
     @property
+    def title(self) -> str:
+        return f"{self.pool_name}/{self.size}" if self.size else self.pool_name
+
+    @property
     def users(self) -> str:
         """Whose jobs it takes."""
         return self.scope + (f" (group {self.group})" if self.group else "")
@@ -32,7 +43,7 @@ class Pool:
     @property
     def is_self_hosted(self) -> bool:
         """Whether it answers to `self-hosted`, which GitHub adds to community runners only."""
-        is_community = self.runners is not None and not chart(self.runners)
+        is_community = self.resource is not None and not chart(self.resource)
         return is_community or "self-hosted" in map(str.lower, self.labels)
 
 
@@ -43,55 +54,55 @@ def pod_template(resource: Resource) -> Any:
     return at(resource.inputs, "values", "template") if chart(resource) == charts.SCALE_SET.name else None
 
 
-def find_pools(graph: Graph) -> dict[str, Pool]:
-    """By the URN of their component."""
-    members: dict[str, list[Resource]] = {}
-    for resource in graph:
-        if is_inside(resource, "RunnerPool") and (pod_template(resource) or _is_autoscaler(resource)):
-            members.setdefault(str(resource.parent), []).append(resource)
-    return {urn: _read(urn, found, graph) for urn, found in members.items()}
+def find_runners(graph: Graph) -> dict[tuple[str, str], DeclaredRunners]:
+    """By a key that finds the same runners in another graph, under either controller."""
+    members = [resource for resource in graph if is_inside(resource, "RunnerPool")]
+    pool_names = {r.parent: _label(r, POOL_LABEL) for r in members if r.kind == "Namespace"}
+    autoscalers = {(r.parent, _label(r, SIZE_LABEL)): r for r in members if r.kind == "HorizontalRunnerAutoscaler"}
+    made = list(filter(pod_template, members))
+    scaled = {(r.parent, _label(r, SIZE_LABEL)) for r in made}
+    found = {}
+    # A preview without unchanged resources may hold an autoscaler alone, and no Namespace to give the pool's name.
+    for resource in made + [autoscaler for key, autoscaler in autoscalers.items() if key not in scaled]:
+        component, size = str(resource.parent), _label(resource, SIZE_LABEL)
+        name = pool_names.get(component) or component.rpartition("::")[2].split("-pool-", 1)[-1]
+        scaling = autoscaler.inputs.get("spec") if (autoscaler := autoscalers.get((component, size))) else None
+        minimum, maximum = at(scaling, "minReplicas"), at(scaling, "maxReplicas")
+        known = DeclaredRunners(component=component, pool_name=name, size=size, minimum=minimum, maximum=maximum)
+        found[component, resource.name] = _read(known, resource, graph) if pod_template(resource) else known
+    return found
 
 
-def _is_autoscaler(resource: Resource) -> bool:
-    return resource.kind == "HorizontalRunnerAutoscaler"
+def _label(resource: Resource, key: str) -> str:
+    value = at(resource.inputs, "values" if chart(resource) else "metadata", "labels", key)
+    return "" if is_hidden(value) else str(value or "")
 
 
-def _read(urn: str, members: list[Resource], graph: Graph) -> Pool:
-    component = urn.rpartition("::")[2]
-    name = component.partition("-pool-")[2] or component
-    scaling = next((r.inputs.get("spec") for r in members if _is_autoscaler(r)), None)
-    limits = at(scaling, "minReplicas"), at(scaling, "maxReplicas")
-    runners = next(filter(pod_template, members), None)
-    if runners is None:
-        return Pool(name=name, minimum=limits[0], maximum=limits[1])
-    template = pod_template(runners)
+def _read(known: DeclaredRunners, runners: Resource, graph: Graph) -> DeclaredRunners:
     if chart(runners):
         values = runners.inputs["values"]
-        limits = at(values, "minRunners"), at(values, "maxRunners")
+        known = replace(known, minimum=at(values, "minRunners"), maximum=at(values, "maxRunners"))
         scope = str(at(values, "githubConfigUrl")).removeprefix("https://github.com/").removeprefix("https://")
         group = str(at(values, "runnerGroup") or "").strip('"')
         labels = items(at(values, "runnerScaleSetName")) + items(at(values, "scaleSetLabels"))
     else:
-        spec = at(template, "spec")
+        spec = at(pod_template(runners), "spec")
         scope = at(spec, "repository") or at(spec, "organization") or f"enterprises/{at(spec, 'enterprise')}"
         group, labels = at(spec, "group") or "", items(at(spec, "labels"))
-    return Pool(
-        name=name,
-        runners=runners,
-        scope=scope,
-        group=group,
-        labels=tuple(map(str, labels)),
-        role=_role(component, template, graph),
-        minimum=limits[0],
-        maximum=limits[1],
-    )
+    role = _role(runners, graph)
+    return replace(known, resource=runners, scope=scope, group=group, labels=tuple(map(str, labels)), role=role)
 
 
-def _role(component: str, template: Any, graph: Graph) -> str:
-    containers = items(at(template, "spec", "containers"))
+def _role(runners: Resource, graph: Graph) -> str:
+    def is_of_pool(role: Resource) -> bool:
+        parent = graph.by_urn.get(role.parent or "")
+        has_parent = parent.parent == runners.parent if parent else role.urn in runners.dependencies
+        return is_inside(role, "RunnerPool") and has_parent
+
+    containers = items(at(pod_template(runners), "spec", "containers"))
     variables = [each for container in containers for each in items(at(container, "env"))]
     arn = next((at(each, "value") for each in variables if at(each, "name") == "AWS_ROLE_ARN"), UNKNOWN)
     for role in graph.all(ROLE):
-        if role.name == f"{component}-iam-role" if is_hidden(arn) else role.outputs.get("arn") == arn:
+        if is_of_pool(role) if is_hidden(arn) else role.outputs.get("arn") == arn:
             return role_name(role)
     return str(arn)

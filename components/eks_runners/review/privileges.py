@@ -9,14 +9,18 @@ from eks_runners.iam.evaluate import evaluate, web_identity
 from eks_runners.review.access import UNREADABLE, Permit, describe, granted, permits, rights_by_role, role_name, when
 from eks_runners.review.change import Change, Consequence, Step
 from eks_runners.review.markdown import code
-from eks_runners.review.pools import Pool, find_pools
+from eks_runners.review.pools import DeclaredRunners, find_runners
 from eks_runners.review.values import ROLE, is_hidden
 
 
 def privilege_changes(change: Change) -> Iterator[Consequence]:
-    before, after = find_pools(change.before), find_pools(change.after)
-    for urn, pool in after.items():
-        yield from _pool_access(before.get(urn, Pool(name=pool.name)), pool)
+    before, after = find_runners(change.before), find_runners(change.after)
+    earlier = {each.component: each for each in before.values() if each.resource}
+    whole = {each.component for each in after.values() if each.resource and not each.size}
+    for key, new in after.items():
+        # A new size is compared with the rest of its pool, which a preview without unchanged resources may leave out.
+        if (old := before.get(key) or earlier.get(new.component)) or new.component in whole:
+            yield from _pool_access(old or DeclaredRunners(component=new.component, pool_name=new.pool_name), new)
     yield from _rights(change, {pool.role: pool for pool in (*before.values(), *after.values())})
     for step in change.steps.values():
         if step.new and step.new.type == ROLE:
@@ -25,26 +29,26 @@ def privilege_changes(change: Change) -> Iterator[Consequence]:
         yield from _cluster_access(step)
 
 
-def _pool_access(old: Pool, new: Pool) -> Iterator[Consequence]:
-    if not new.runners:
+def _pool_access(old: DeclaredRunners, new: DeclaredRunners) -> Iterator[Consequence]:
+    if not new.resource:
         return
-    role, name = code(new.role), code(new.name)
+    role, name = code(new.role), code(new.pool_name)
     narrower = new.scope.lower().startswith(f"{old.scope}/".lower()) and not old.group
     same = new.scope.lower() == old.scope.lower() and old.group in ("", new.group)
-    if not (old.runners and (narrower or same)):
-        so_far = f", which so far served {code(old.users)}" if old.runners else ""
+    if not (old.resource and (narrower or same)):
+        so_far = f", which so far served {code(old.users)}" if old.resource else ""
         yield Consequence("trust-widened", f"Jobs of {code(new.users)} can act as {role}, in the pool {name}{so_far}.")
-    if old.runners and new.role != old.role and (is_hidden(new.role) or "arn:" in new.role + old.role):
+    if old.resource and new.role != old.role and (is_hidden(new.role) or "arn:" in new.role + old.role):
         text = f"The pool {name} acts as {role} instead of {code(old.role)}, with rights that do not show here."
         yield from (Consequence(kind, text) for kind in ("rights-gained", "rights-lost"))
 
 
-def _rights(change: Change, pools: dict[str, Pool]) -> Iterator[Consequence]:
+def _rights(change: Change, pools: dict[str, DeclaredRunners]) -> Iterator[Consequence]:
     before, after = rights_by_role(change.before), rights_by_role(change.after)
     touched = {role for step in change.steps.values() if step.new for role, _ in granted(step.new, change.after)}
     for role in sorted(before | after, key=lambda role: (role not in pools, role)):
         old, new, pool = before.get(role, set()), after.get(role, set()), pools.get(role)
-        who = code(role) + (f" (pool {code(pool.name)}, for {code(pool.users)})" if pool else "")
+        who = code(role) + (f" (pool {code(pool.pool_name)}, for {code(pool.users)})" if pool else "")
         if UNREADABLE in new and (role in touched or UNREADABLE not in old):
             text = f"{who} has a policy that is unknown until `pulumi up`, or secret, so it may"
             yield Consequence("rights-gained", f"{text} gain rights.")

@@ -65,7 +65,8 @@ def no_admin_runner(resource: Resource, graph: Graph) -> Iterator[str]:
 
 
 def _reaches_jobs(role: Resource) -> bool:
-    return is_inside(role, "RunnerPool") or (is_inside(role) and role.name.endswith("-node-role"))
+    trusted = (permit.target for permit in permits(role.inputs.get("assumeRolePolicy")))
+    return is_inside(role, "RunnerPool") or (is_inside(role) and any(each.startswith("ec2.") for each in trusted))
 
 
 def _is_admin(right: Permit) -> bool:
