@@ -14,7 +14,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 live: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/live
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder tests/live
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,6 +22,12 @@ _REGISTRIES = ("ghcr.io", "public.ecr.aws", "quay.io", "registry.k8s.io", "*.dkr
 _GITHUB = ("github.com", "api.github.com", "*.actions.githubusercontent.com")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest modules go first, so that both workers end together."""
+    longest = ["test_recovery", "test_jobs", "test_changes", "test_failures", "test_examples", "test_new_cluster"]
+    items.sort(key=lambda item: longest.index(item.path.stem) if item.path.stem in longest else len(longest))
+
+
 @pytest.fixture(scope="session")
 def programs():
     if not (folder := os.environ.get("EKS_RUNNERS_PROGRAMS")):
