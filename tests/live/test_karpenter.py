@@ -103,6 +103,7 @@ def test_a_pool_at_its_maximum_fits_on_nodes_of_its_own_within_its_limit(cluster
     assert {each["karpenter.sh/capacity-type"] for each in labels} == {POOLS[pool].get("capacity", "on-demand")}
     chosen = [each["node.kubernetes.io/instance-type"] for each in labels]
     assert all(re.match(r"[cmr][56]", name) and name in POOLS[pool].get("instanceTypes", [name]) for name in chosen)
+    assert {each["karpenter.sh/nodepool"] for each in labels} == {f"runners-dev-{pool}"}  # Not that of a size.
     limit = graph.one("NodePool", f"{pool}-pool").inputs["spec"]["limits"]["cpu"]
     assert sum(int(types[name]["resources"]["cpu"]) for name in chosen) <= int(limit)
 

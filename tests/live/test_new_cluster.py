@@ -16,6 +16,8 @@ JOBS = {"build": {}, "test": {"container": images.BUILD_TOOLS}}
 def stack(cloud, github, releases):
     with Stack(cloud.cluster, github, releases, STAGING) as made:
         cloud.account = made.account
+        # One pool asks for spot instances. moto would give the service-linked role another name.
+        made.aws("iam").create_role(RoleName="AWSServiceRoleForEC2Spot", AssumeRolePolicyDocument="{}")
         # The released chart names its image by a digest, which the stand-in does not have.
         stand_in = {"controller": {"image": {"digest": ""}}}
         made.configure({"eks-runners:helmValues": {**QUICK_POLLING, "karpenter": stand_in}})
