@@ -67,8 +67,9 @@ class RunnerPlatform(pulumi.ComponentResource):
         self.community_controller = self._community_controller() if "community" in charts else None
         self.scale_set_controller = self._scale_set_controller() if "scale_set_controller" in charts else None
         self.storage = None
-        if self.cluster and any(pool.main.needs.work_volumes for pool in stack.pools.values()):
-            storage_args = WorkStorageArgs(cluster=self.cluster, context=context)
+        if self.cluster and (users := [spec.pool for spec in stack.pools.values() if spec.main.needs.work_volumes]):
+            changed = {key for pool in users for key, value in pool.tags.items() if context.tags.get(key) != value}
+            storage_args = WorkStorageArgs(cluster=self.cluster, context=context, pool_tag_keys=changed)
             self.storage = WorkStorage(f"{name}-storage", storage_args, self._child)
         self.logs = self._logs(settings.logs.retention_days) if settings.logs else None
         self.pools = {key: self._pool(stack.pools[key]) for key in sorted(stack.pools)}

@@ -92,6 +92,11 @@ def test_an_outage_is_asked_again_and_not_blamed_on_the_key(github):
     assert ask(github, PATIENCE_SECONDS="60")[0] == 0
 
 
+def test_it_follows_a_renamed_repository_as_the_controllers_do(github):
+    github.interruptions = [(307, {"Location": f"{github.url}/repos/acme/widgets/actions/runners/registration-token"})]
+    assert ask(github, github_token=CLASSIC_TOKEN, SCOPE_PATH="repos/acme/old") == (0, "Passed.\n")
+
+
 @both_controllers
 def test_it_runs_on_the_controllers_nodes_after_the_secret_and_before_anything_reads_that(controller):
     graph = with_pool(controller=controller)

@@ -1,5 +1,7 @@
 """A pool's sizes and tags."""
 
+import json
+
 import pytest
 
 from eks_runners.review import violations
@@ -154,7 +156,11 @@ def test_a_pools_tags_reach_its_role_instances_and_volumes_and_no_other_pools(cl
 
     assert (teams("web"), teams("api")) == ({("web", "dev")}, {("platform", "dev")})
     volumes = graph.one("StorageClass", "pool-web-class").inputs
-    assert volumes["parameters"]["tagSpecification_1"] == "team=web"
+    driver = json.loads(graph.one("Addon", "ebs-csi-driver").inputs["configurationValues"])["controller"]
+    for name, team in (("pool-web-class", "web"), ("storage-class", "platform")):
+        parameters = graph.one("StorageClass", name).inputs["parameters"]
+        of_class = dict(value.split("=") for key, value in parameters.items() if key.startswith("tagSpecification"))
+        assert of_class | driver["extraVolumeTags"] == {"team": team, "stage": "dev"}  # The driver's own tags win.
     claims = [template(graph, name)["spec"]["workVolumeClaimTemplate"] for name in ("web", "web.arm", "api")]
     assert [claim["storageClassName"] == volumes["metadata"]["name"] for claim in claims] == [True, True, False]
 

@@ -189,6 +189,11 @@ REFUSED = [
     (spec(nodeSelector={"disk": "ssd"}), "pool.pod.spec.nodeSelector.disk", "instanceTypes"),
     # Helm values and versions.
     (stack(SET | {"helmValues": {"template": {}}}), "pool.helmValues.template", "use pod"),
+    (stack(SET | {"helmValues": {"listenerTemplate": "x"}}), "pool.helmValues.listenerTemplate", "a map"),
+    (stack(SET | {"helmValues": {"listenerTemplate": {"spec": [1]}}}), "pool.helmValues.listenerTemplate.spec", "map"),
+    (stack(helmValues={"community": {"affinity": "x"}}), "helmValues.community.affinity", "a map"),
+    (stack({"containers": "kubernetes", "tags": {"CSIVolumeName": "x"}}), "pool.tags.CSIVolumeName", "EBS driver"),
+    (stack({"containers": "kubernetes", "tags": {"a=b": "x"}}), 'pool.tags["a=b"]', "EBS driver"),
     (stack(SET | {"helmValues": {"maxRunners": 5}}), "pool.helmValues.maxRunners", "use max"),
     (stack(helmValues={"community": {"webhookPort": 1}}), "helmValues.community.webhookPort", "agree"),
     (stack(helmValues={"community": {"image": {"tag": "v0.14.0"}}}), "helmValues.community.image.tag", "use versions"),

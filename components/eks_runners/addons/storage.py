@@ -1,6 +1,6 @@
 """Work volumes for kubernetes-mode pools. A new EKS cluster has neither a driver nor a default StorageClass."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
@@ -15,14 +15,20 @@ class StorageClassRef:
     name: str
     ready: Sequence[pulumi.Resource] = ()
     """What must exist for a volume to be made, and later deleted."""
-    is_ours: bool = False
-    """Whether `WorkStorage` made it, so that a pool can have a copy with its own tags."""
+    tags: Mapping[str, str] | None = None
+    """The class's tags, if `WorkStorage` made it. A pool can then have a copy with its own laid over them."""
+    driver_tags: Mapping[str, str] = field(default_factory=dict)
+    """The tags that the driver puts on every volume, which no class can change."""
 
     def tagged(self, name: str, parent: pulumi.Resource, namespace: str, tags: Mapping[str, str]) -> "StorageClassRef":
-        if not (self.is_ours and tags):
+        if self.tags is None or not tags:
             return self
         class_name = f"{self.name}-{namespace}"
-        return StorageClassRef(class_name, [*self.ready, _storage_class(name, parent, class_name, tags)])
+        own = _storage_class(name, parent, class_name, {**self.tags, **tags})
+        return StorageClassRef(class_name, [*self.ready, own])
+
+    def overrules(self, tags: Mapping[str, str]) -> list[str]:
+        return [key for key, value in tags.items() if self.driver_tags.get(key, value) != value]
 
 
 def _storage_class(
@@ -46,6 +52,8 @@ class WorkStorageArgs:
     """The cluster to install it on."""
     context: AwsContext = field(default_factory=AwsContext)
     """Tags, and the path and boundary of roles."""
+    pool_tag_keys: Collection[str] = ()
+    """The keys among the context's tags to which a pool gives another value."""
 
 
 class WorkStorage(pulumi.ComponentResource):
@@ -54,12 +62,15 @@ class WorkStorage(pulumi.ComponentResource):
     def __init__(self, name: str, args: WorkStorageArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("eks-runners:index:WorkStorage", name, None, args.cluster.system.on_its_cluster(opts))
         cluster, class_name = args.cluster, "eks-runners-work"
+        # The driver's tags win over a class's, so those that a pool changes go on the classes.
+        on_class = {key: value for key, value in args.context.tags.items() if key in args.pool_tag_keys}
+        on_driver = {key: value for key, value in args.context.tags.items() if key not in on_class}
         self.driver = cluster.addon(
             "aws-ebs-csi-driver",
             role=cluster.addon_role("ebs", "ebs-csi-controller-sa", "service-role/AmazonEBSCSIDriverPolicy"),
-            values={"controller": {"extraVolumeTags": dict(args.context.tags)}} if args.context.tags else None,
+            values={"controller": {"extraVolumeTags": on_driver}} if on_driver else None,
             after=[cluster.dns],  # Its controller needs a node and must resolve STS.
         )
-        self.storage_class = _storage_class(name, self, class_name, {})
-        self.ref = StorageClassRef(class_name, [self.driver, self.storage_class], is_ours=True)
+        self.storage_class = _storage_class(name, self, class_name, on_class)
+        self.ref = StorageClassRef(class_name, [self.driver, self.storage_class], on_class, on_driver)
         self.register_outputs({"storageClass": class_name})

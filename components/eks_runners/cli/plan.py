@@ -1,8 +1,6 @@
 """`eks-runners plan STACK`"""
 
 import argparse
-import atexit
-import gc
 import json
 import re
 import sys
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from eks_runners.cli.report import add_report_options, print_report
 from eks_runners.errors import UsageError, UserError
+from eks_runners.garbage import collect_less_often
 from eks_runners.graph import Graph
 from eks_runners.review import critical_path, violations
 from eks_runners.review.access import describe, rights_by_role
@@ -40,8 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from eks_runners.spec.stack_file import open_stack
 
-    gc.set_threshold(500_000)  # The SDKs' classes and the resources all stay alive, so collecting often finds nothing.
-    atexit.register(gc.freeze)  # Spares the collection at exit.
+    collect_less_often()
     if args.against is not None:
         return _report(args)
     if args.fail_on or args.title:

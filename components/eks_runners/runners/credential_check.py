@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import http.client
 import json
 import os
 import ssl
@@ -58,15 +59,19 @@ def app_token(app_id: str, pem: str) -> str:
 
 
 def _post(path: str, token: str, refusals: dict[int, str]) -> Any:
+    api = f"{os.environ['GITHUB_API']}/"
     tls = ssl.create_default_context()
     if os.path.exists(os.environ["EXTRA_CA"]):
         tls.load_verify_locations(os.environ["EXTRA_CA"])
-    request = urllib.request.Request(f"{os.environ['GITHUB_API']}/{path}", b"", method="POST")
+    request = urllib.request.Request(api + path, b"", method="POST")
     request.add_unredirected_header("Authorization", f"Bearer {token}")
     try:
         with urllib.request.urlopen(request, timeout=20, context=tls) as answer:
             return json.load(answer)
     except urllib.error.HTTPError as error:
+        moved = error.headers.get("Location", "")
+        if error.code == 307 and moved.startswith(api) and moved != api + path:  # A repository that was renamed.
+            return _post(moved[len(api) :], token, refusals)
         said = " ".join(error.read().decode(errors="replace").split())[:300]
         if error.code not in refusals or "rate limit" in said:
             raise OSError(f"HTTP {error.code} {said}") from None
@@ -102,7 +107,7 @@ def main() -> None:
             return
         except Refused as refusal:
             sys.exit(str(refusal))
-        except (OSError, json.JSONDecodeError) as error:
+        except (OSError, http.client.HTTPException, json.JSONDecodeError) as error:
             if time.monotonic() >= deadline:
                 sys.exit(f"{os.environ['FAILURE']} Last answer: {error}")
             time.sleep(5)

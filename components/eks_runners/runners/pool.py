@@ -243,6 +243,8 @@ def _problems(spec: PoolSpec, args: RunnerPoolArgs) -> Iterator[Problem]:
             yield refuse("github", message=f"has the {key} {own}, and `credential` has another; make them match")
     if spec.main.needs.work_volumes and not args.storage:
         yield refuse(message="needs work volumes in kubernetes mode; pass `storage`")
+    for key in args.storage.overrules(pool.tags) if args.storage else ():
+        yield refuse("tags", key, message="would lose to the volume driver's tag; name it in `pool_tag_keys`")
     for runners in spec.runner_sets:
         path, given = (("sizes", runners.size), pool.sizes[runners.size]) if runners.size else ((), pool)
         if args.placement is None:

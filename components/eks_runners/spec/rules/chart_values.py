@@ -41,15 +41,27 @@ def _reserved(values: object, reserved: Mapping[str, str], path: KeyPath) -> Ite
             yield Problem(reached, f"has to agree with the rest of the stack, which therefore decides it; {cure}")
 
 
+def _placement(values: Mapping[str, object], path: KeyPath, *below: str) -> Iterator[Problem]:
+    """The checks' pods copy the placement that is written here, or `below` here."""
+    for key in below[:1] or ("affinity", "nodeSelector"):
+        value = values.get(key) or {}
+        if not isinstance(value, Mapping):
+            yield Problem((*path, key), "is a map in the chart; write a map or remove it")
+        elif below:
+            yield from _placement(value, (*path, key), *below[1:])
+
+
 def scale_set_values(name: str, pool: Pool) -> Iterator[Problem]:
     if pool.controller == "scale-set":
         yield from _reserved(pool.helm_values, _SCALE_SET, ("helmValues",))
+        yield from _placement(pool.helm_values, ("helmValues",), "listenerTemplate", "spec")
 
 
 def controller_values(stack: StackSpec) -> Iterator[Problem]:
     for chart, addon in ADDONS.items():
         values = getattr(stack.settings.helm_values, chart)
         yield from _reserved(values, addon.reserved_values, ("helmValues", to_camel(chart)))
+    yield from _placement(stack.settings.helm_values.community, ("helmValues", "community"))
 
 
 def unused_charts(stack: StackSpec) -> Iterator[Problem]:

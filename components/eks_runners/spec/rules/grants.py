@@ -13,6 +13,7 @@ from eks_runners.settings import names
 from eks_runners.settings.base import Model
 from eks_runners.settings.model import Grants, Pool
 from eks_runners.settings.problems import KeyPath, Problem, show
+from eks_runners.spec.pool import RunnerSet
 from eks_runners.spec.stack import StackSpec
 
 _GRANTS = ("ecr_pull", "ecr_push", "s3_read", "s3_write", "secrets_read", "assume_roles", "policy_arns", "statements")
@@ -153,6 +154,13 @@ def pool_tags(stack: StackSpec, name: str, pool: Pool) -> Iterator[Problem]:
         yield from _tags(stack.settings.tags | pool.tags, "the stack's")
 
 
+def volume_tags(runners: RunnerSet) -> Iterator[Problem]:
+    """The EBS driver refuses some keys, and ends a key at its first equals sign."""
+    for key in runners.pool.tags if runners.needs.work_volumes else ():
+        if re.match(r"CSIVolume(Snapshot)?Name$|kubernetes\.io|ebs\.csi\.aws\.com/|.*=", key):
+            yield Problem(("tags", key), "is a key that the EBS driver cannot put on a work volume; rename it")
+
+
 def _tags(merged: Mapping[str, str], others: str) -> Iterator[Problem]:
     if len(merged) > MAX_TAGS:
         yield Problem(("tags",), f"has {len(merged)} tags with {others}; keep at most {MAX_TAGS}")
@@ -163,5 +171,6 @@ def _tags(merged: Mapping[str, str], others: str) -> Iterator[Problem]:
 
 
 POOL_ALONE = (own_role, admitted_repositories, policy_count, distinct_sids, policy_size_anywhere)
+EACH_SIZE = (volume_tags,)
 POOL_IN_STACK = (policy_size, pool_tags)
 STACK = (github_secret, one_partition, tags)
