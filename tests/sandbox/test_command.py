@@ -144,7 +144,9 @@ def test_nothing_is_left_after_ctrl_c_or_a_crash(tmp_path, ending):
     note = tmp_path / "folder"
     program = f"import os, time\nos.symlink(os.environ['EKS_RUNNERS_SANDBOX'], {str(note)!r})\ntime.sleep(600)"
     (tmp_path / "__main__.py").write_text(program)
-    with subprocess.Popen([*SANDBOX, "dev"], cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as command:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    as_in_a_terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen([*SANDBOX, "dev"], cwd=tmp_path, stderr=subprocess.PIPE, **as_in_a_terminal) as command:
         wait_until(lambda: note.is_symlink() or command.poll() is not None)
         folder = note.readlink()
         started = keeper.processes(str(folder))
