@@ -9,52 +9,23 @@ from hypothesis import strategies as st
 
 from eks_runners.adopt.secrets import is_secret
 from eks_runners.errors import UsageError, UserError
-from tests.adopt.installation import ISSUER, adopted, controller, secret, thing
-
-ROLE = "arn:aws:iam::111122223333:role/ci"
-KEY, TOKEN = "what-the-key-says", "what-the-token-says"
-SETS = controller("arc/sets", "ghcr.io/actions/controller:0.14.1", "--auto-scaling-runner-set-only")
-FROM_SECRET = [{"name": "GITHUB_TOKEN", "valueFrom": {"secretKeyRef": {"name": "manager", "key": "github_token"}}}]
-COMMUNITY = controller("arc/old", "arc:v0.27.6", "--runner-image=summerwind/actions-runner:latest", env=FROM_SECRET)
-BASE = [
-    secret("arc/manager", github_token=TOKEN),
-    secret("ci/app", github_app_id="12", github_app_installation_id="34", github_app_private_key=KEY),
-    thing("ServiceAccount", "ci/deployer", annotations={"eks.amazonaws.com/role-arn": ROLE}),
-]
-RUNNER = {"name": "runner", "image": "ghcr.io/actions/actions-runner:latest", "command": ["/home/runner/run.sh"]}
-
-
-def scale_set(name="ci/linux", runner=None, pod=None, version="0.14.1", **spec):
-    template = {"spec": {"restartPolicy": "Never", "containers": [RUNNER | (runner or {})], **(pod or {})}}
-    spec = {"githubConfigUrl": "https://github.com/acme/widgets", "githubConfigSecret": "app", "maxRunners": 7, **spec}
-    release = {"meta.helm.sh/release-name": name.partition("/")[2]}
-    return thing(
-        "AutoscalingRunnerSet",
-        name,
-        {"app.kubernetes.io/version": version},
-        release,
-        spec=spec | {"template": template},
-    )
-
-
-def deployment(name="ci/old", **spec):
-    return thing("RunnerDeployment", name, spec={"replicas": 2, "template": {"spec": spec}})
-
-
-def variables(**values):
-    return [{"name": name, "value": value} for name, value in values.items()]
-
-
-def mounts(**paths):
-    return [{"name": name, "mountPath": path} for name, path in paths.items()]
-
-
-def adopt(*objects, controllers=(SETS, COMMUNITY), **options):
-    """The comments as one line of text, and the settings."""
-    text, found = adopted(*controllers, *BASE, *objects, **options)
-    assert KEY not in text
-    assert TOKEN not in text
-    return " ".join(re.sub(r"(?m)^[^#].*|^#", "", text).split()), found
+from tests.adopt.installation import (
+    BASE,
+    FROM_SECRET,
+    ISSUER,
+    KEY,
+    ROLE,
+    SETS,
+    adopt,
+    adopted,
+    controller,
+    deployment,
+    mounts,
+    scale_set,
+    secret,
+    thing,
+    variables,
+)
 
 
 def test_a_dind_scale_set_keeps_its_role_label_size_and_nodes():

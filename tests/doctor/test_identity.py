@@ -218,6 +218,15 @@ def test_job_pods_are_followed_through_the_hook_template(world):
     assert names("fail", "identity.trust", "build:job").subject == "build/build (job pods)"
 
 
+def test_a_role_that_job_pods_get_from_the_default_account_must_trust_it(world):
+    world.template("RunnerDeployment", "build/build", containerMode="kubernetes")
+    annotate = ("annotate", "--namespace=build", "serviceaccount", "default")
+    world.servers.kubectl(*annotate, f"{ROLE_ARN}={arn('build')}")
+    world.undo.callback(world.servers.kubectl, *annotate, f"{ROLE_ARN}-")
+    found = names("fail", "identity.trust", "build:default", checks=run(only=["identity"]))
+    assert found.subject == "build/build (job pods)"
+
+
 @pytest.mark.parametrize(("options", "evidence"), [({"hops": 2}, "hop limit of 2"), ({"tokens": "optional"}, "IMDSv1")])
 def test_nodes_that_let_pods_reach_their_role(world, options, evidence):
     instance = world.node("open", **options)

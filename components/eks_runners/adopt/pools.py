@@ -124,7 +124,7 @@ def _community(draft: Draft, pool: DraftPool, scope: Scope) -> None:
     if old.config.get("ephemeral") is False:
         pool.notes.append("ephemeral: every runner now takes one job, and keeps nothing for the next")
     scaler = draft.site.autoscaler(old)
-    fixed = old.source["spec"].get("replicas", 1)
+    fixed = dig(old.source, "spec", "replicas", default=1)
     least, most = (scaler.get("minReplicas", 1), scaler.get("maxReplicas", _UNLIMITED)) if scaler else (fixed, fixed)
     if scope.kind == "organization":
         settings["watchRepositories"] = [name.partition("/")[2] for name in draft.site.polled(old)]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from eks_runners.adopt.draft import DraftPool
-from eks_runners.doctor.accounts import ROLE_ARN, Identity, identities
+from eks_runners.doctor.accounts import ROLE_ARN, Identity, identities, job_account
 from eks_runners.doctor.checks import Unavailable, dig, some
 from eks_runners.doctor.kube import labels, name_of, place
 from eks_runners.doctor.site import Site
@@ -32,12 +32,23 @@ def read_role(site: Site, pool: DraftPool) -> None:
             pool.audience = identity.audience()
     else:
         pool.notes.append("EKS Pod Identity: the pool uses the same role through IRSA, so its sessions have no tags")
-    if old.containers == "kubernetes" and {each for _, each in with_role} != {role}:
-        pool.notes.append("the runner's own role: runner and job pods now both have that of the job pods")
-    elif old.containers == "kubernetes" and len(found) == 1:
-        pool.notes.append("job pods without a role: they now have the runner's")
+    if old.containers == "kubernetes":
+        _gained_role_notes(site, pool, {each.name: own for each, own in with_role})
     if old.scope and old.scope.kind != "repository" and "group" not in pool.settings:
         pool.settings["aws"]["allowAllRepositories"] = True  # As it is today.
+
+
+def _gained_role_notes(site: Site, pool: DraftPool, roles: dict[str, str]) -> None:
+    """A stack's runner and its job pods have the same role. `roles` has the old ones by ServiceAccount."""
+    of_runner, of_jobs = roles.get(pool.old.account), None
+    with suppress(Unavailable):
+        of_jobs = roles.get(job_account(site, pool.old))
+    if not of_jobs:
+        pool.notes.append("job pods without a role: they now have the runner's")
+    elif not of_runner:
+        pool.notes.append("a runner without a role: it now has that of the job pods")
+    elif of_runner != of_jobs:
+        pool.notes.append("the runner's own role: runner and job pods now both have that of the job pods")
 
 
 def _account_notes(site: Site, pool: DraftPool, found: list[Identity]) -> None:

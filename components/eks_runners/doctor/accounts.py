@@ -138,8 +138,11 @@ def identities(site: Site, pool: ArcPool) -> list[Identity]:
     """The runner's identity first, then that of job pods if they have one of their own."""
     if pool.expected:
         return [Identity(site, pool, name) for name in pool.expected.accounts]
-    try:
-        job = job_account(site, pool) if pool.containers == "kubernetes" else "default"
-    except Unavailable:  # `identity.job-pods` reports it.
-        job = "default"
-    return [Identity(site, pool, name) for name in (pool.account, *({job} - {"default", pool.account}))]
+    found = [Identity(site, pool, pool.account)]
+    if pool.containers == "kubernetes":
+        with suppress(Unavailable):  # `identity.job-pods` reports it.
+            job = Identity(site, pool, job_account(site, pool))
+            # Giving `default` a role is the way to do without a hook template.
+            if job.name != pool.account and (job.name != "default" or job.any_role):
+                found.append(job)
+    return found
