@@ -1,7 +1,14 @@
+import io
+import os
+
 import pytest
 import yaml
+from moto import mock_aws
 
+from eks_runners.cli import main
+from eks_runners.sandbox import programs
 from eks_runners.setup.stack_config import StackConfig
+from tests.live.github import CLASSIC_TOKEN
 from tests.setup.github import SetupGitHub
 from tests.setup.proxy import Proxy
 
@@ -40,3 +47,39 @@ def stack_with(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     return write
+
+
+@pytest.fixture(scope="module")
+def moto():
+    with mock_aws():
+        yield
+
+
+@pytest.fixture
+def setup(moto, github, stack_with, tmp_path, monkeypatch, capsys):
+    """Runs the command in a new project, and returns its status and its messages."""
+    monkeypatch.setenv("GH_TOKEN", CLASSIC_TOKEN)
+    monkeypatch.setattr("eks_runners.setup.machine.check_programs", lambda _: None)
+    monkeypatch.setattr("eks_runners.setup.machine._imports", lambda *_: True)
+    stack_with()
+
+    def run(*flags, typed=None, piped=""):
+        stdin = io.StringIO(piped if typed is None else typed)
+        stdin.isatty = lambda: typed is not None
+        monkeypatch.setattr("sys.stdin", stdin)
+        status = main(["setup", "dev", "--skip-account-check", *flags])
+        printed = capsys.readouterr()
+        return status, printed.err + printed.out
+
+    return run
+
+
+@pytest.fixture
+def state(tmp_path_factory, monkeypatch):
+    """Puts the real Pulumi on the PATH, logged in nowhere. Returns the URL of an empty backend."""
+    home = tmp_path_factory.mktemp("pulumi")
+    (home / "logs").touch()  # With no folder for its automatic log, the CLI keeps none, which is much quicker.
+    monkeypatch.setenv("PATH", f"{programs.install()}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PULUMI_HOME", str(home))
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "correct horse")
+    return tmp_path_factory.mktemp("state").as_uri()

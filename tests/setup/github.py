@@ -32,7 +32,7 @@ class SetupGitHub(GitHub):
         self.subject = {"use_default": True, "use_immutable_subject": False, "sub_claim_prefix": SUBJECT}
         self.environments, self.variables = {}, {}
         """By name, and by (environment or None, name)."""
-        self.writes = []
+        self.writes, self.default_branch = [], "main"
         self.on_answer = lambda _: None
         """Gets `METHOD path` after each request has had its effect, and before the client has the answer."""
 
@@ -137,7 +137,7 @@ class SetupGitHub(GitHub):
         def own_repository():
             self._may()
             names = {"id": 42, "name": "Runners", "full_name": "acme/Runners", "owner": {"login": "acme", "id": 1}}
-            return names | {"default_branch": "main", "permissions": {"admin": self.is_admin}}
+            return names | {"default_branch": self.default_branch, "permissions": {"admin": self.is_admin}}
 
         @api.get(f"{repository}/actions/oidc/customization/sub")
         def subject():

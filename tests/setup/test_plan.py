@@ -1,19 +1,16 @@
-"""What `setup` plans and refuses. None of these runs Pulumi; tests/live/test_setup.py does."""
+"""What `setup` plans and refuses. None of these runs Pulumi; `test_run.py` does."""
 
-import io
 import re
 from pathlib import Path
 
 import boto3
 import pytest
 import yaml
-from moto import mock_aws
 
 from eks_runners.cli import main
 from eks_runners.errors import UserError
 from eks_runners.scaffold import EXAMPLE_SCOPE
-from eks_runners.setup import bootstrap_record, recovery
-from eks_runners.setup.account import Caller
+from eks_runners.setup import bootstrap_record
 from eks_runners.setup.bootstrap_stack import BootstrapStack
 from eks_runners.setup.credential import Credential
 from eks_runners.setup.stack_config import StackConfig
@@ -22,29 +19,6 @@ from tests.setup.github import SUBJECT
 
 ACCOUNT = "123456789012"
 CI = ("--ci", "--repository=acme/runners")
-
-
-@pytest.fixture(scope="module")
-def moto():
-    with mock_aws():
-        yield
-
-
-@pytest.fixture
-def setup(moto, github, stack_with, tmp_path, monkeypatch, capsys):
-    """Runs the command in a new project, and returns its status and its messages."""
-    monkeypatch.setenv("GH_TOKEN", CLASSIC_TOKEN)
-    monkeypatch.setattr("eks_runners.setup.machine.check_programs", lambda _: None)
-    monkeypatch.setattr("eks_runners.setup.machine._imports", lambda *_: True)
-    stack_with()
-
-    def run(*flags, typed=None, piped=""):
-        stdin = io.StringIO(piped if typed is None else typed)
-        stdin.isatty = lambda: typed is not None
-        monkeypatch.setattr("sys.stdin", stdin)
-        return main(["setup", "dev", "--skip-account-check", *flags]), capsys.readouterr().err
-
-    return run
 
 
 def write_record(root, account=ACCOUNT, **values):
@@ -195,15 +169,3 @@ def test_the_record_keeps_what_pulumi_and_the_user_added(tmp_path):
     (record,) = bootstrap_record.read_records(tmp_path)
     assert (record.options.branch, record.options.environments) == ("trunk", ["dev", "prod"])
     assert yaml.safe_load(record.path.read_text())["encryptionsalt"] == "v1:a"
-
-
-def test_another_machines_lock_is_left_alone(moto):
-    caller, key = Caller("us-east-1"), "_bootstrap/.pulumi/locks/organization/p/s/1.json"
-    s3 = caller.client("s3")
-    s3.create_bucket(Bucket="locked")
-    s3.put_object(Bucket="locked", Key=key, Body='{"pid": 1, "username": "kim", "hostname": "-", "timestamp": "noon"}')
-    with pytest.raises(UserError, match=f"kim on - .* s3://locked/{key}"):
-        recovery.wait_for_lock(caller, "locked", "_bootstrap")
-    assert s3.list_objects_v2(Bucket="locked")["KeyCount"] == 1
-    s3.delete_object(Bucket="locked", Key=key)
-    s3.delete_bucket(Bucket="locked")
