@@ -94,6 +94,30 @@ def test_a_pool_alone_uses_its_own_github_server():
 
 APP = er.GitHubCredential(secret="x", app_id="1", installation_id="2")
 OWN_NODES = er.Placement(node_selector={"a": "b"})
+
+
+def their_nodes(**settings):
+    er.ElasticNodes(
+        "n", er.ElasticNodesArgs(node_pool_name="n", pool=er.Pool(**SCALE_SET | settings), karpenter="default")
+    )
+
+
+def monitoring(**more):
+    er.Monitoring("m", er.MonitoringArgs(cluster_name="c", pools=[pool({})], oidc_provider_arn=PROVIDER, **more))
+
+
+def webhook_on(*ports):
+    groups = {"control_plane_security_group_id": "sg-1", "node_security_group_id": "sg-2"}
+    rules = [er.WebhookRule(f"r{port}", er.WebhookRuleArgs(port=port, **groups)) for port in ports]
+    er.CommunityController("o", er.CommunityControllerArgs(credential=APP, webhook_rules=rules))
+
+
+def tagged_volumes(team):
+    made = er.Cluster("c", er.ClusterArgs(cluster_name="c", vpc_id="vpc-1", subnet_ids=["subnet-1", "subnet-2"]))
+    storage = er.WorkStorage("s", er.WorkStorageArgs(cluster=made, context=er.AwsContext(tags={"team": "ci"})))
+    pool({"containers": "kubernetes", "tags": {"team": team}}, storage=storage.ref)
+
+
 MISTAKES = {
     r"p\.capacity: chooses nodes": lambda: pool({"capacity": "spot"}),
     r"p\.instanceTypes: chooses nodes": lambda: pool({"instance_types": ["m6i.xlarge"]}),
@@ -108,9 +132,23 @@ MISTAKES = {
     r"p\.labels: needs scale sets 0\.14": lambda: pool({"labels": ["linux"]}, version="0.13.1"),
     r"cluster\.existing: names a cluster": lambda: cluster(settings=er.ClusterSettings(existing={"name": "x"})),
     r"publicAccessCidrs\[0\]": lambda: cluster(settings=er.ClusterSettings(public_access_cidrs=["10.0.0.0/8"])),
-    r"nodeCount: sizes a managed": lambda: er.ElasticNodes(
-        "n", er.ElasticNodesArgs(node_pool_name="n", pool=er.Pool(**SCALE_SET, node_count=2), karpenter="default")
+    r"nodeCount: sizes a managed": lambda: their_nodes(node_count=2),
+    r"n\.kvm: needs a Karpenter that can": lambda: their_nodes(kvm=True),
+    r"n\.diskMibps: does nothing on the EC2NodeClass default": lambda: their_nodes(disk_mibps=500),
+    r"p\.group: needs a credential": lambda: pool({"scope": "acme", "group": {"repositories": "a"}}, credential=None),
+    r"p\.tags\.team: would lose to the volume driver's": lambda: tagged_volumes("web"),
+    r"r: service_accounts is empty": lambda: er.IrsaRole(
+        "r", er.IrsaRoleArgs(oidc_provider_arn=PROVIDER, service_accounts=[])
     ),
+    r"v: zones gives 1 zones": lambda: er.Network("v", er.NetworkArgs(display_name="v", zones=["eu-west-1a"])),
+    r"v: zones gives 5 zones": lambda: er.Network("v", er.NetworkArgs(display_name="v", zones=5)),
+    r"o: webhook_rules open the ports \[8443, 9443\]": lambda: webhook_on(9443, 8443),
+    r"needs app_id and installation_id": lambda: er.GitHubCredential(secret="x", app_id="1"),
+    r"i: none of the pools has tools": lambda: er.RunnerImages(
+        "i", er.RunnerImagesArgs(cluster_name="c", pools={"p": er.Pool(**SCALE_SET)}, oidc_provider_arn=PROVIDER)
+    ),
+    r"m: the controller of pool p serves no metrics": monitoring,
+    r"m: settings\.cloud_watch is False": lambda: monitoring(settings=er.MonitoringSettings(cloud_watch=False)),
 }
 
 

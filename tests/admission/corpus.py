@@ -198,6 +198,25 @@ ODD = yaml.safe_load("""
 - runner: {volumeMounts: [{name: work, mountPath: /a, subPath: a, subPathExpr: a}]}
 - runner: {volumeMounts: [{name: var-run, mountPath: /a}]}
 - runner: {volumeDevices: [{name: work, devicePath: /dev/a}]}
+- runner: {volumeMounts: [{name: work, mountPath: /a, recursiveReadOnly: Enabled}]}
+- runner: {envFrom: [{prefix: A_}]}
+- runner: {env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1Mi}}}]}
+- runner: {resources: {limits: {acme.com/a b: 1}}}
+- runner: {resources: {limits: {hugepages-2Mi: 3Mi}}}
+- runner: {resources: {requests: {acme.com/dongle: 1}}}
+- runner: {startupProbe: {tcpSocket: {port: 80}, successThreshold: 2}}
+- runner: {securityContext: {seccompProfile: {type: Localhost}}}
+- containers: [{name: a, image: a, resources: {limits: {hugepages-2Mi: 4Mi}}}]
+- dnsPolicy: None
+- volumes: [{name: a, emptyDir: {sizeLimit: -1Gi}}]
+- volumes:
+    - name: a
+      ephemeral:
+        volumeClaimTemplate:
+          spec: {accessModes: [ReadWriteOncePod, ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+- tolerations: [{key: a, effect: NoSchedule, tolerationSeconds: 5}]
+- topologySpreadConstraints: [{maxSkew: 1, topologyKey: a, whenUnsatisfiable: ScheduleAnyway, minDomains: 2}]
+- topologySpreadConstraints: [{maxSkew: 1, topologyKey: a, whenUnsatisfiable: DoNotSchedule, matchLabelKeys: [a]}]
 """)
 _OTHERS = {str: ("", "Not Valid!", "../a", "/a", "a" * 64, "b", 7), int: (-1, 0, 70_000, 2**32, "7"), float: (-1, "x")}
 
@@ -208,6 +227,15 @@ def odd_pods():
         yield {"spec": {key: value for key, value in spec.items() if key != "runner"} | runner}
     yield {"metadata": {"annotations": {"container.apparmor.security.beta.kubernetes.io/runner": "unconfined"}}}
     yield {"metadata": {"annotations": {"container.apparmor.security.beta.kubernetes.io/a": "runtime/default"}}}
+    yield from ({"metadata": {"annotations": odd}} for odd in ({"a b": "c"}, {"a": "b" * 2**18}))
+    for kind, key, operator, values in (
+        ("matchExpressions", "a", "In", []),
+        ("matchExpressions", "a", "Exists", ["b"]),
+        ("matchFields", "metadata.name", "In", ["Not Valid!"]),
+    ):
+        term = {kind: [{"key": key, "operator": operator, "values": values}]}
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        yield {"spec": {"affinity": {"nodeAffinity": required}}}
 
 
 def changes(value):

@@ -27,6 +27,10 @@ def value(name, key, given, words, at="", pool=None):
 
 
 REFUSED = [
+    (stack(SET | {"helmValues": {"listenerTemplate": {"spec": None}}}), LISTENER, "removes the listener's container"),
+    (stack(listener(ephemeralContainers=[{"name": "a", "image": "a"}])), f"{LISTENER}.spec.ephemeralContainers",
+     "running pod"),
+    (stack({"pod": {"spec": [{"hostname": "a"}]}}), SPEC, "map"),
     (stack({"pod": {"metadata": {"labels": {"a": "b c"}}}}), "pool.pod.metadata.labels.a", "63 letters"),
     (runner(resource={}), f"{RUNNER}.resource", "did you mean resources?"),
     (runner(imagePullPolicy="always"), f"{RUNNER}.imagePullPolicy", "did you mean Always?"),

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from eks_runners import UserError
+from eks_runners.bootstrap import rights
 from eks_runners.bootstrap.rights import OPTIONAL_RIGHTS, RIGHTS
 from eks_runners.iam.evaluate import Request, evaluate
 from eks_runners.sandbox.deployment import Deployment
@@ -98,6 +99,7 @@ def test_immutable_subjects_an_existing_provider_and_another_cluster_name():
         ({"repository": None}, "repository"),
         ({"subjectPrefix": "repo:acme/*"}, "subjectPrefix"),
         ({"environments": ["dev", "preview-dev"]}, "environments.1"),
+        ({"environments": ["dev", "dev"]}, "a name twice"),
         ({"environments": "dev"}, "--path"),
         ({"clusterNames": {"qa": "ci"}}, "'qa'"),
     ],
@@ -223,3 +225,19 @@ def test_the_real_provider_creates_it_and_its_output_sets_what_the_workflows_rea
     assert s3.get_bucket_versioning(Bucket=bucket)["Status"] == "Enabled"
     assert s3.get_bucket_tagging(Bucket=bucket)["TagSet"] == [{"Key": "team", "Value": "ci"}]
     assert all(s3.get_public_access_block(Bucket=bucket)["PublicAccessBlockConfiguration"].values())
+
+
+def test_the_manuals_command_prints_a_policy_for_the_cluster(monkeypatch, capsys):
+    def printed(*words):
+        monkeypatch.setattr("sys.argv", ["rights", *words])
+        runpy.run_path(rights.__file__, run_name="__main__")
+        return json.loads(capsys.readouterr().out)
+
+    def allows(policy, action):
+        return any(fnmatchcase(action, each) for statement in policy["Statement"] for each in statement["Action"])
+
+    base, optional = printed("ci"), printed("ci", "--optional")
+    assert (allows(base, "eks:CreateCluster"), allows(base, "codebuild:CreateProject")) == (True, False)
+    assert (allows(optional, "codebuild:CreateProject"), ":cluster/ci" in json.dumps(base)) == (True, True)
+    with pytest.raises(SystemExit, match="usage"):
+        printed("ci", "--all")

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import pulumi
+import pulumi_aws as aws
 import pytest
 
 import eks_runners as er
 from eks_runners.changes import state
 from eks_runners.errors import UserError
-from eks_runners.graph import SECRET
+from eks_runners.graph import SECRET, UNKNOWN
 from eks_runners.runners.groups import RunnerGroups
 from eks_runners.runners.scale_set_controller import ScaleSetControllerRef
 from eks_runners.spec.groups import GROUP as TYPE
@@ -99,6 +100,22 @@ def test_the_provider_is_given_the_scopes_host(host, url):
 def test_what_github_answers_can_refuse_the_group(answers, words):
     with pytest.raises(UserError, match=f"pools.deploy.group.*{words}"):
         groups(answers)
+
+
+def test_a_token_that_cannot_read_the_groups_is_told_its_scope():
+    with pytest.raises(UserError, match="has the scope admin:org, or as a fine-grained token"):
+        groups({"page=1": 404}, credential=er.GitHubCredential(secret="token"))
+
+
+def test_a_preview_that_does_not_know_the_credential_does_not_know_the_repositories():
+    def program():
+        credential = er.GitHubCredential(secret=aws.sqs.Queue("source").arn)
+        pool = er.Pool.model_validate({"scope": "acme", "group": GROUP | {"name": "release"}})
+        parent = pulumi.ComponentResource("test:index:Parent", "parent")
+        RunnerGroups("runners", parent, {"deploy": pool}, {"deploy": credential})
+
+    graph = run_program(program, calls={REST_API: lambda _: {}}, preview=True)
+    assert graph.one(TYPE).inputs["selectedRepositoryIds"] in (UNKNOWN, SECRET)
 
 
 def test_the_stacks_own_group_is_not_taken_and_its_loss_is_told(monkeypatch):

@@ -119,8 +119,16 @@ def test_every_rule_of_the_proxy_excludes_link_local_addresses():
     assert rules[-1] == ["deny", "all"]
 
 
+def test_a_port_in_no_proxy_limits_what_goes_around_the_companys_proxy():
+    egress = Egress(proxy="http://proxy.example.com:3128", no_proxy=["git.example.com:8443"])
+    lines = [line.split() for line in squid.configuration(of_pool(allowedHosts=["a.com"]), egress).splitlines()]
+    tests = {words[1]: words[2:] for words in lines if words[0] == "acl"}
+    direct = [[tests[name] for name in words[2:]] for words in lines if words[:2] == ["always_direct", "allow"]]
+    assert [["dstdom_regex", "-n", r"(^|\.)git\.example\.com$"], ["port", "8443"]] in direct
+
+
 def test_refusals_are_told_only_to_the_runner_that_had_them():
-    refusals, runner = Refusals(most=4), "r" * 60
+    refusals, runner = Refusals(most=5), "r" * 60
     of_job = "Basic%20" + base64.b64encode(f"{runner[:54]}-workflow:x".encode()).decode()
     lines = [
         "TCP_DENIED 10.0.0.1 forgotten.com:443 -",
@@ -129,6 +137,7 @@ def test_refusals_are_told_only_to_the_runner_that_had_them():
         "TCP_DENIED 10.0.0.1 a%0A::error::b.com:443 -",
         "TCP_DENIED 10.0.0.1 own.com:443 -",
         "TCP_DENIED 10.0.0.2 neighbour.com:443 Basic%20!",
+        "TCP_DENIED 10.0.0.2 neighbour.com:80 Basic%20a",
         f"TCP_DENIED 10.0.0.3 job.com:80 {of_job}",
     ]
     for moment, line in enumerate(lines):

@@ -291,6 +291,22 @@ def test_an_output_anywhere_else_is_refused(settings):
     assert "must be known" in refusal(pool_graph, settings)
 
 
+@pytest.mark.parametrize(
+    ("settings", "cure"),
+    [
+        (lambda: {"image": [later("a")]}, "pass one piece of text, or one Output"),
+        (lambda: {"aws": {"s3Read": [[later("a")]]}}, "give each value or Output as its own item"),
+    ],
+)
+def test_an_output_inside_a_list_that_does_not_belong_there_is_refused(settings, cure):
+    assert cure in refusal(pool_graph, settings)
+
+
+def test_a_secret_number_is_withheld_like_secret_text():
+    message = refusal(pool_graph, lambda: {"env": {"PIN": Output.secret(4711.25)}})
+    assert ("pools.build.env.PIN" in message, "4711" in message) == (True, False)
+
+
 def test_an_output_in_an_f_string_is_refused_with_the_cure():
     assert "pulumi.Output.format" in refusal(pool_graph, lambda: {"env": {"PATHS": f"{later('a')}/b"}})
 

@@ -110,6 +110,11 @@ def reported(text):
         ({"github": OTHER_APP}, {"github": {"secret": "token"}}, {"github": {"secret": "token"}}),
         ({"github": OTHER_APP}, {"github": {"installationId": 71}}, {"github": OTHER_APP | {"installationId": 71}}),
         ({"github": OTHER_APP}, {"github": APP}, {"github": APP}),
+        (
+            {"github": OTHER_APP | {"server": "ghe.acme.com"}},
+            {"github": {"server": "ghe.acme.com"}},
+            {"github": OTHER_APP | {"server": "ghe.acme.com"}},
+        ),
         ({"github": OTHER_APP}, {"github": {}}, {}),
         ({"github": {"secret": "token"}}, {"github": {"installationId": 71}}, {"github": {"installationId": 71}}),
         (

@@ -104,6 +104,7 @@ def test_the_aws_providers_keys_are_followed():
         ("aws:assumeRoles", [{"roleArn": ROLE, "externalId": "x"}], "externalId"),
         ("aws:assumeRoles", [{"roleArn": ROLE, "tags": {"a": "b"}}], "tags"),
         ("aws:assumeRoles", {"roleArn": ROLE}, "list"),
+        ("aws:assumeRoles", [{"sessionName": "ci"}], "no roleArn"),
         ("aws:assumeRole", {"roleArn": ROLE}, "aws:assumeRoles"),
         ("aws:defaultTags", {"team": "platform"}, "{tags:"),
         ("aws:defaultTags", {"tags": {"eks:eks-cluster-name": "a"}}, "reserves"),

@@ -22,6 +22,8 @@ SECRET = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:ci/github-AbCdEf"
 PRIVATE = {"endpoint": "private", "privateAccessCidrs": ["10.0.0.0/8"]}
 THEIR_SETS = {"namespace": "arc", "serviceAccount": "arc", "version": "0.13.1"}
 READ_ALL = {"Action": "secretsmanager:*", "Resource": "*"}
+CACHED = "ecr-pullthroughcache/hub"
+TLS = {"certificateFrom": {"configMapKeyRef": {"name": "ca", "key": "ca.crt"}}, "runnerMountPath": "/usr/ca"}
 
 
 def two(first, second, **keys):
@@ -258,9 +260,28 @@ REFUSED = [
     (stack(cluster={"publicAccessCidrs": [f"203.0.113.{n}" for n in range(41)]}), "cluster.publicAccessCidrs", "40"),
     (stack(cluster={"publicAccessCidrs": "10.1.0.0/16"}), "cluster.publicAccessCidrs[0]", "privateAccessCidrs"),
     (stack(ci={"previewRole": ROLE}, cluster={"admins": ROLE}), "ci.previewRole", "administers"),
+    (stack({"nodeSelector": {"a": "b c"}}), "pool.nodeSelector", "not a Kubernetes label"),
+    (
+        existing(PLAIN | {"nodeSelector": {"kubernetes.io/os": "linux"}}),
+        'pool.nodeSelector["kubernetes.io/os"]',
+        "always linux",
+    ),
+    (
+        existing({"nodeSelector": {"a": "b"}}) | {"registryCache": {"dockerHubSecret": CACHED, "ghcrSecret": CACHED}},
+        "registryCache.ghcrSecret",
+        "would do nothing",
+    ),
+    (stack({"scope": "acme", "group": {"repositories": "orgs/acme"}}), "pool.group.repositories[0]", "such as widgets"),
+    (stack(githubToken="a", github_token="b"), "githubToken", "same setting as eks-runners:github_token"),
     (stack(egress={"noProxy": ".corp"}), "egress.noProxy", "egress.proxy"),
 ]
 WARNED = [
+    (
+        stack(network={"endpoints": [f"com.amazonaws.vpce.eu-west-1.vpce-svc-{n:017}" for n in range(51)]}),
+        "network.endpoints",
+        "quota",
+    ),
+    (stack(github={"secretsManager": "ci/github"}, githubToken="a"), "githubToken", "used by no pool"),
     (stack(**{"aws:allowedAccountIds": ["0123-4567-8901"]}), "aws:allowedAccountIds", "remove the dashes"),
     (stack({"scope": "acme", "min": 1}), "pool.scope", "registration token"),
     (two(PUSH | {"runsOn": "x"}, SET | {"runsOn": "x"}), "pools.b.runsOn", "either role"),
@@ -276,6 +297,11 @@ WARNED = [
     (stack(cluster=PRIVATE), "cluster.endpoint", "new VPC"),
 ]
 ACCEPTED = [
+    two(PUSH | {"runsOn": "x"}, {"runsOn": "x", "scope": "ghe.acme.com/acme/widgets", "github": {"secret": "own"}}),
+    runner(
+        SET | {"helmValues": {"githubServerTLS": TLS}},
+        volumeMounts=[{"name": "github-server-tls-cert", "mountPath": "/ca"}],
+    ),
     named("a" * 45),
     named("a" * 35, **KUBE),
     stack({"runsOn": "Ubuntu-22.04"}),

@@ -65,7 +65,9 @@ def test_a_token_is_read(typed):
 
 
 @pytest.mark.parametrize(
-    ("typed", "words"), [("ghs_abc", "expires"), ("ghp_a b", "white space"), (KEY, "appId")], ids=range(3)
+    ("typed", "words"),
+    [("ghs_abc", "expires"), ("ghp_a b", "white space"), (KEY, "appId"), ("<YOUR_TOKEN>", "placeholder")],
+    ids=range(4),
 )
 def test_a_token_is_refused(typed, words):
     with pytest.raises(ValueError, match=words):
@@ -143,3 +145,10 @@ def test_a_misplaced_secret_is_not_repeated(values):
 def test_throwaways_pass_the_readers_unchanged():
     assert read_private_key(throwaway(True)) == throwaway(True) == throwaway.__wrapped__(True)
     assert read_token(throwaway(False)) == throwaway(False)
+
+
+def test_an_aws_key_that_the_stack_reads_must_not_be_a_secret():
+    config, secret_keys = config_from(stack(**{"aws:profile": "hunter2"}))
+    with pytest.raises(SettingsError, match=r"aws:profile: is stored as a secret.*without --secret") as caught:
+        read_settings("dev", config, {*secret_keys, "aws:profile"}, sealed=True)
+    assert "hunter2" not in str(caught.value)

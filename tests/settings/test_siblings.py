@@ -62,3 +62,23 @@ def test_a_stack_ships_only_its_own_logs():
         if any(fnmatch(f"/var/log/containers/runner-abc_{namespace}_runner-0f3a.log", each) for each in patterns)
     ]
     assert shipped == namespaces[:2]
+
+
+def test_two_stacks_whose_names_give_one_namespace_cannot_both_ship_logs(tmp_path):
+    for stack, pool in (("prod-eu", "a"), ("prod_eu", "b")):
+        values = config(pool, WITH_CONTROLLER, logs=True, name=f"ci-{pool}")
+        (tmp_path / f"Pulumi.{stack}.yaml").write_text(yaml.safe_dump({"config": values}))
+    assert [each.key for each in sibling_warnings(open_stack(str(tmp_path / "Pulumi.prod-eu.yaml")))] == ["logs"]
+
+
+def test_a_file_that_pulumi_would_not_read_has_no_siblings(tmp_path):
+    for name in ("Pulumi.prod.yaml", "draft.yaml"):
+        (tmp_path / name).write_text(yaml.safe_dump({"config": config(name="ci")}))
+    assert sibling_warnings(open_stack(str(tmp_path / "draft.yaml"))) == []
+
+
+def test_the_stack_that_makes_the_cluster_is_not_asked_to_use_its_guests_controllers(tmp_path):
+    for stack, values in (("prod", config("a")), ("guest", config("b", {"name": "eks-runners-prod"}))):
+        (tmp_path / f"Pulumi.{stack}.yaml").write_text(yaml.safe_dump({"config": values}))
+    owner, guest = (sibling_warnings(open_stack(str(tmp_path / f"Pulumi.{n}.yaml"))) for n in ("prod", "guest"))
+    assert (owner, {each.key for each in guest}) == ([], {"cluster.existing"})

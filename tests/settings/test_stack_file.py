@@ -11,6 +11,7 @@ from eks_runners.settings import SettingsError, limits
 from eks_runners.spec.reader import read_settings
 from eks_runners.spec.stack_file import find_project, open_stack, parse_stack
 from eks_runners.testing import run_stack
+from tests.settings.support import refusals, stack
 
 ROOT = Path(__file__).resolve().parents[2]
 HEAD = "config:\n  aws:region: eu-west-1\n"
@@ -103,8 +104,12 @@ def test_problems_come_in_the_files_order_with_their_lines():
         (CLEAN.encode() + "# café\n".encode("cp1252"), "11: is not UTF-8"),
         (CLEAN + "\0", "1: holds control characters"),
         ("- a\n", "1: is not a stack file"),
+        (CLEAN + "      image: {{ image }}\n", "11: has a key that is not text"),
+        (CLEAN + "      <<: defaults\n", "11: merges something that is not a map"),
+        (CLEAN + "      cpu: .inf\n", "11: has .inf, a number that Pulumi cannot deliver"),
+        (CLEAN + "  eks-runners:verify: true\n  verify: false\n", "12: verify: is given twice, here and on line 11"),
     ],
-    ids=range(18),
+    ids=range(22),
 )
 def test_a_file_is_refused(data, expected):
     (problem,) = problems(data)
@@ -214,3 +219,21 @@ def test_a_missing_key_that_may_come_from_esc_says_so():
     (problem,) = problems("environment: [aws]\nconfig:\n  eks-runners:pools: {build: {scope: acme/widgets}}\n")
     assert "aws:region: is missing" in problem
     assert "ESC" in problem
+
+
+def test_a_file_mode_in_a_pod_stays_octal():
+    pod = "      pod: {spec: {volumes: [{name: a, secret: {secretName: a, defaultMode: 0440}}]}}\n"
+    (volume,) = parse(CLEAN + pod).settings.pools["test"].pod["spec"]["volumes"]
+    assert volume["secret"]["defaultMode"] == 0o440
+
+
+def test_a_broken_project_file_is_named_with_its_line(project, capsys):
+    (project / "Pulumi.yaml").write_text("name: team\n\truntime: python\n")
+    assert (main(["validate", "dev"]), "Pulumi.yaml:2: is not valid YAML" in capsys.readouterr().err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("value", "words"), [("a" * (4 * limits.FILE_BYTES + 1), "MiB"), (["a"] * 50_001, "50,000 values")], ids=range(2)
+)
+def test_a_value_that_the_engine_delivers_has_limits_too(value, words):
+    assert words in refusals(stack(tags=value))["tags"]

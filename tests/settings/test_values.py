@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
-from eks_runners.settings import Grants, Pool, Scope, read_issuer
+from eks_runners.settings import Grants, Pool, Scope, read_issuer, throwaway
 from tests.company import company_ca
 from tests.settings.support import APP, ROLE, assert_only, nested, read, refusals, stack
 
@@ -83,6 +83,10 @@ READINGS = [
     ("verify", [False, "False"], False),
 ]
 REFUSALS = [
+    ("pool.memory", ["4Pi", "4Gig"], "with its unit"),
+    ("pool.memory", ["4Mi", "4096k"], "too little"),
+    ("pool.image", ["a" * 2049], "2048"),
+    ("egress.caBundle", [CERTIFICATE + throwaway(True)], "private key"),
     ("pool.scope", ["https://github.com"], "only a host"),
     ("pool.scope", ["https://api.github.com/repos/acme/api", "https://ghe.acme.com/api/v3"], "API"),
     ("pool.scope", ["acme/a b", "acme/api/extra", "orgs/"], "owner/repository"),
@@ -125,6 +129,7 @@ REFUSALS = [
     ("aws:allowedAccountIds", [[12345678901], [1402433619]], "quotes"),
 ]
 ITEM_REFUSALS = [
+    ("pool.aws.statements", [GET | {"Sid": "read-logs"}, GET | {"Sid": 1}], "letters and digits"),
     ("pool.labels", [22.1, True], "quotes"),
     ("pool.aws.policyArns", ["AmazonS3ReadOnlyAccess", ROLE], "owner and path"),
     ("pool.aws.s3Read", ["logs/*/ci", "logs/${aws:userid}", "*"], "wildcard"),
@@ -239,3 +244,11 @@ def test_library_users_get_the_same_readers():
     assert (pool.aws.ecr_push, pool.runs_on, pool.memory.amount) == (("x",), "x", 4 * 2**30)
     with pytest.raises(ValidationError, match="write 4Gi"):
         Pool(scope="acme/widgets", memory="4GB")
+
+
+def test_a_set_is_read_in_one_order():
+    assert Pool(scope="acme/widgets", labels={*"fedcba"}).labels == tuple("abcdef")
+
+
+def test_text_that_only_starts_like_json_stays_text():
+    assert_only(refusals(nested("pool.labels", '["a"')), "pool.labels[0]", "one label")

@@ -1,5 +1,8 @@
+import re
+
 import pulumi
 import pulumi_aws as aws
+import pulumi_github as github
 import pytest
 
 import eks_runners
@@ -68,3 +71,40 @@ def test_a_renamed_component_carries_its_childrens_earlier_urns():
     before = run_program(lambda: program("old", []))
     after = run_program(lambda: program("new", [pulumi.Alias(name="old")]))
     assert [resource.aliases for resource in after] == [(resource.urn,) for resource in before]
+
+
+def test_a_transform_for_the_whole_stack_is_applied():
+    def program():
+        pulumi.runtime.register_resource_transform(
+            lambda args: pulumi.ResourceTransformResult(args.props | {"delaySeconds": 5}, args.opts)
+        )
+        aws.sqs.Queue("queue")
+
+    assert run_program(program).one("Queue").inputs == {"delaySeconds": 5}
+
+
+def test_two_resources_of_one_name_are_refused_as_the_engine_refuses_them():
+    with pytest.raises((pulumi.RunError, eks_runners.UserError), match=r"Duplicate resource URN .*::queue"):
+        run_program(lambda: [aws.sqs.Queue("queue") for _ in range(2)])
+
+
+def test_a_generated_name_has_its_prefix_and_a_fifo_queues_ending():
+    def program():
+        pulumi.export("arn", aws.sqs.Queue("queue", name_prefix="jobs-", fifo_queue=True).arn)
+
+    assert re.fullmatch(r"arn:aws:sqs:eu-west-1:\d{12}:jobs-\w{26}\.fifo", run_program(program).outputs["arn"])
+
+
+def test_a_lookup_that_the_mocks_do_not_know_has_an_empty_answer():
+    def program():
+        pulumi.export("found", [aws.ec2.get_ami(owners=["amazon"]).arn, github.get_rest_api(endpoint="meta").code])
+
+    assert run_program(program).outputs == {"found": [None, None]}
+
+
+def test_a_project_whose_program_is_missing_is_told_so(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: theirs\nruntime: python\nmain: infra/\n")
+    stack = tmp_path / "Pulumi.qa.yaml"
+    stack.write_text("config:\n  aws:region: eu-west-1\n  eks-runners:pools: {build: {scope: acme/widgets}}\n")
+    with pytest.raises(eks_runners.UserError, match=r"does not exist; check `main`"):
+        run_stack(stack)
