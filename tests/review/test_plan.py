@@ -168,3 +168,33 @@ def test_a_ref_that_git_lacks_is_a_wrong_call_and_not_a_new_stack(write, capsys,
     commit()
     assert main(["plan", path, f"--against={ref}"]) == 2
     assert "git finds no commit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("typed", "account"),
+    [("111122223333", "111122223333"), ("111122223333, 444455556666", "111122223333"), ("", "123456789012")],
+)
+def test_accounts_that_are_not_a_list_are_planned_as_validate_reads_them(write, capsys, typed, account):
+    path = write({"aws:allowedAccountIds": typed})
+    commit()
+    assert (main(["plan", path, "--json"]), f"arn:aws:iam::{account}:" in capsys.readouterr().out) == (0, True)
+    assert against(path, capsys)[0] == 0
+
+
+def test_another_account_is_another_stack(write, capsys):
+    write({"aws:allowedAccountIds": ["111122223333"]})
+    commit()
+    assert "arn:aws:iam::111122223333:" in against(write({"aws:allowedAccountIds": ["444455556666"]}), capsys)[1]
+
+
+def test_against_without_git_says_so(write, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert (main(["plan", write(), "--against", "HEAD"]), "needs git" in capsys.readouterr().err) == (2, True)
+
+
+def test_a_file_that_git_cannot_read_is_not_a_new_stack(write, capsys, tmp_path):
+    path = write()
+    commit()
+    blob = subprocess.run(["git", "hash-object", path], capture_output=True, text=True, check=True).stdout.strip()
+    (tmp_path / ".git/objects" / blob[:2] / blob[2:]).unlink()  # As in a partial clone with no network.
+    assert (main(["plan", path, "--against", "HEAD"]), "git cannot read" in capsys.readouterr().err) == (2, True)

@@ -92,3 +92,12 @@ def test_a_cluster_refuses_a_second_entry_for_its_creator_and_upgrades_in_place(
         assert steps(stack.up()) == [("update", "main-eksCluster"), ("create", "admin")]
         assert stack.aws("eks").describe_cluster(name="main")["cluster"]["version"] == "1.36"
         assert stack.outputs()["issuer"] == empty_servers.issuer
+
+
+def test_a_provider_setting_that_is_no_list_is_refused_and_an_empty_one_is_absent(empty_servers):
+    config = {"aws:allowedAccountIds": "111122223333,444455556666", "aws:forbiddenAccountIds": ""}
+    with Deployment(empty_servers, config, ROLE) as stack:
+        with pytest.raises(PulumiError, match="aws:allowedAccountIds is one value"):
+            stack.preview()
+        stack.configure({"aws:allowedAccountIds": None})
+        assert stack.preview()["changeSummary"] == {"create": 2}

@@ -282,7 +282,12 @@ WARNED = [
         "quota",
     ),
     (stack(github={"secretsManager": "ci/github"}, githubToken="a"), "githubToken", "used by no pool"),
-    (stack(**{"aws:allowedAccountIds": ["0123-4567-8901"]}), "aws:allowedAccountIds", "remove the dashes"),
+    (stack(**{"aws:allowedAccountIds": ["0123-4567-8901"]}), "aws:allowedAccountIds", 'write ["012345678901"]'),
+    *(
+        (stack(**{key: typed}), key, 'write ["111122223333"')
+        for key in ("aws:allowedAccountIds", "aws:forbiddenAccountIds")
+        for typed in ("111122223333", "111122223333,444455556666", ["111122223333,444455556666"], ["111122223333 "])
+    ),
     (stack({"scope": "acme", "min": 1}), "pool.scope", "registration token"),
     (two(PUSH | {"runsOn": "x"}, SET | {"runsOn": "x"}), "pools.b.runsOn", "either role"),
     (two(PUSH | {"labels": "linux"}, SET | {"scope": "acme", "labels": "Linux"}), "pools.b.labels", "either role"),

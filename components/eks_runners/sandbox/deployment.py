@@ -24,6 +24,7 @@ from eks_runners.sandbox.providers.github import GitHubProvider
 from eks_runners.sandbox.providers.kubernetes import KubernetesProvider
 from eks_runners.sandbox.servers import ACCOUNT, Servers
 from eks_runners.settings import Settings
+from eks_runners.settings.aws_config import allowed_accounts
 from eks_runners.settings.problems import SettingsError
 from eks_runners.spec.stack_file import Project, parse_stack
 
@@ -150,8 +151,7 @@ class Deployment:
         """Run as the IAM role of this name from now on. It need not exist: moto checks no permission."""
         config = self.config
         region = config.get("aws:region", self.servers.region)
-        allowed = config.get("aws:allowedAccountIds") or [ACCOUNT]
-        self.account = str((json.loads(allowed) if isinstance(allowed, str) else allowed)[0])
+        self.account = next(iter(allowed_accounts(config)), ACCOUNT)
         sts = self.servers.aws("sts", region)
         self.role_arn = f"arn:{sts.meta.partition}:iam::{self.account}:role/{role}"
         keys = sts.assume_role(RoleArn=self.role_arn, RoleSessionName="sandbox")["Credentials"]

@@ -1,6 +1,6 @@
 """The AWS provider's own keys, as far as the stack has to follow them."""
 
-import re
+import json
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -38,12 +38,24 @@ def read_aws_config(config: Mapping[str, str], secret_keys: Collection[str]) -> 
         except ValueError as error:
             found[name] = UNREAD
             problems.append(Problem((key,), str(error)))
-    for key in ("aws:allowedAccountIds", "aws:forbiddenAccountIds"):
-        if re.search(r"\d{4}-\d{4}", config.get(key, "")):
-            problems.append(
-                warning((key,), "reaches the AWS provider as typed, and matches no account; remove the dashes")
-            )
+    for name in ("allowedAccountIds", "forbiddenAccountIds"):
+        if isinstance(accounts := found.get(name), tuple) and not _is_list_of(accounts, config[f"aws:{name}"]):
+            cause = "reaches the AWS provider as typed, which needs a list with twelve digits in each item"
+            problems.append(warning((f"aws:{name}",), f"{cause}; write {json.dumps(accounts)}"))
     return found, problems
+
+
+def allowed_accounts(config: Mapping[str, object]) -> tuple[str, ...]:
+    """The ids in `aws:allowedAccountIds`. Empty if the key is refused, which `read_aws_config` reports."""
+    try:
+        return _read_accounts(config.get("aws:allowedAccountIds"))
+    except ValueError:
+        return ()
+
+
+def _is_list_of(accounts: tuple[str, ...], value: str) -> bool:
+    typed = from_json(value)
+    return isinstance(typed, list) and all(each in accounts for each in typed if isinstance(each, str))
 
 
 def _refuse_old_key(value: str) -> None:
@@ -66,7 +78,7 @@ def _read_assumed_role(value: str) -> str | None:
     return aws_values.read_role_arn(role["roleArn"])
 
 
-def _read_accounts(value: str) -> tuple[str, ...]:
+def _read_accounts(value: object) -> tuple[str, ...]:
     return tuple(aws_values.read_account_id(account) for account in items(value))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from eks_runners.iam.documents import Json
 from eks_runners.iam.trust import STS_AUDIENCE
 from eks_runners.settings import Settings, SettingsError, names, throwaway
+from eks_runners.settings.aws_config import allowed_accounts
 from eks_runners.spec.reader import read_settings
 from eks_runners.spec.stack import StackSpec
 from eks_runners.testing.github import REST_API, rest_answer
@@ -21,7 +22,7 @@ class FakeCloud:
         self._config, self._calls = config, calls
         self.region = config.get("aws:region", "eu-west-1")
         self.partition = names.partition(self.region)
-        self.account_id = str(next(iter(json.loads(config.get("aws:allowedAccountIds", "[]"))), "123456789012"))
+        self.account_id = next(iter(allowed_accounts(config)), "123456789012")
 
     def resource_id(self, kind: str, name: str) -> str:
         return f"{BY_ID[kind][1] if kind in BY_ID else kind.lower()}-{names.digest(name, 17)}"

@@ -16,6 +16,7 @@ from eks_runners.sandbox.providers.base import Call, Ledger, Level, Refused, Sta
 from eks_runners.sandbox.providers.terraform import State, Terraform
 from eks_runners.sandbox.providers.wire import Json
 from eks_runners.sandbox.servers import Servers
+from eks_runners.settings.readers import from_json
 
 # The provider waits half a minute or more for each of these, however quickly the server answers.
 _NOT_APPLIED = {"aws_sqs_queue", "aws_sqs_queue_policy", "aws_s3_bucket_lifecycle_configuration"}
@@ -181,8 +182,12 @@ class AwsProvider(StandIn):
             return self._types[terraform, token]
 
     def _process(self, config: Json) -> Terraform:
+        structured = {key: from_json(config[key]) for key in _STRUCTURED if config.get(key)}
+        for key, value in structured.items():
+            if not isinstance(value, list | dict):
+                raise Refused(f"aws:{key} is one value, where the AWS provider needs a list or a map")
         settings = {
-            **{key: json.loads(v) if isinstance(v, str) else v for key, v in config.items() if key in _STRUCTURED},
+            **structured,
             "region": config.get("region", self._env["AWS_REGION"]),
             "accessKey": self._env["AWS_ACCESS_KEY_ID"],
             "secretKey": self._env["AWS_SECRET_ACCESS_KEY"],
