@@ -148,3 +148,9 @@ def test_a_transform_may_refuse_more():
     graph = with_pool(**BUILDS)
     stricter = edited(graph, graph.one(POLICY), lambda it: it["spec"]["validations"].append({"expression": "false"}))
     assert (violations(graph), violations(stricter), between(graph, stricter).get(WEAKENED)) == ([], [], None)
+
+
+def test_a_move_to_buildkit_without_its_policy_is_a_move_to_privileged():
+    graph = with_pool(**BUILDS)
+    texts = between(with_pool(**BUILDS | {"containers": "none"}), without(graph, graph.one(BINDING)))
+    assert "from `baseline` to `privileged`" in texts[WEAKENED]

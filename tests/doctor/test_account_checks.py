@@ -301,3 +301,87 @@ def test_a_real_preview_needs_the_aws_cli(monkeypatch, tmp_path):
         cli_program.require_aws_cli()
     (tmp_path / "aws").touch(mode=0o755)
     cli_program.require_aws_cli()
+
+
+def test_a_forbidden_account_stops_the_checks(account):
+    (found,) = account.check(**{"aws:forbiddenAccountIds": [ACCOUNT]})
+    assert (found.status, "is in aws:forbiddenAccountIds" in found.message) == ("fail", True)
+
+
+@pytest.mark.parametrize(
+    ("operation", "check_id"), [("DescribeAvailabilityZones", "zones"), ("GetAWSDefaultServiceQuota", "vcpus")]
+)
+def test_a_denied_question_is_never_taken_for_an_answer(account, operation, check_id):
+    account.answers[operation] = Refused("AccessDenied", "")
+    checks = account.check()
+    assert (trouble(checks), one(checks, f"account.{check_id}").status) == ([], "skipped")
+
+
+def test_a_dry_run_that_launches_or_a_zone_that_the_account_lacks(account):
+    assert (
+        f"has no zone {REGION}z"
+        in only(account.check(network={"zones": [REGION + z for z in "az"]}), "fail", "zones").message
+    )
+    account.answers["RunInstances"] = {}
+    assert one(account.check(), "account.launch").status == "skipped"
+
+
+def test_the_free_plan_launches_the_types_that_it_lists(account):
+    account.answers["GetAccountPlanState"] = {
+        "accountId": ACCOUNT,
+        "accountPlanType": "FREE",
+        "accountPlanStatus": "ACTIVE",
+    }
+    account.answers["DescribeInstanceTypes"] = {"InstanceTypes": [{"InstanceType": "m5.large"}]}
+    settings = {
+        "cluster": {"systemInstanceType": "m5.large"},
+        "pools": {"build": POOL | {"instanceTypes": ["m5.large"]}},
+    }
+    assert "launches each of the stack's types" in one(account.check(**settings), "account.plan").message
+    said = "The specified instance type is not eligible for Free Tier."
+    account.answers["RunInstances"] = Refused("InvalidParameterCombination", said)
+    found = one(account.check(**settings), "account.launch", "build")
+    assert (found.status, found.fix) == ("fail", "Move to a paid plan or change pools.build.instanceTypes")
+
+
+def test_the_spot_role_passes_once_it_exists(account, request):
+    iam = account.client("iam")
+    iam.create_role(RoleName="AWSServiceRoleForEC2Spot", AssumeRolePolicyDocument="{}")
+    request.addfinalizer(lambda: iam.delete_role(RoleName="AWSServiceRoleForEC2Spot"))
+    assert one(account.check(pools={"cheap": POOL | {"capacity": "spot"}}), "account.spot-role").status == "ok"
+
+
+def test_an_existing_cluster_must_exist_and_takes_none_of_the_quotas(account):
+    cluster = {"existing": {"name": "theirs"}}
+    account.answers["DescribeCluster"] = Refused("ResourceNotFoundException", "")
+    assert "no EKS cluster named theirs" in only(account.check(cluster=cluster), "fail", "version").message
+    account.answers["DescribeCluster"] = {"cluster": {"version": "1.35"}}
+    checks = account.check(cluster=cluster)
+    assert (trouble(checks), "runs Kubernetes 1.35" in one(checks, "account.version").message) == ([], True)
+    assert not {check.id for check in checks} & {"account.zones", "account.cluster-quota", "account.network-quota"}
+
+
+@pytest.mark.parametrize(("stack", "status"), [("fresh", "warn"), ("other", "fail")])
+def test_on_an_existing_cluster_a_roles_trust_tells_which_stack_made_it(account, request, stack, status):
+    iam, name = account.client("iam"), "eks-runners-fresh-pool-build"
+    subject = {"StringEquals": {"issuer.example.com:sub": f"system:serviceaccount:runners-{stack}-build:runner"}}
+    iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps({"Statement": [{"Condition": subject}]}))
+    request.addfinalizer(lambda: iam.delete_role(RoleName=name))
+    only(account.check(cluster={"existing": {"issuer": "https://issuer.example.com", "context": "a"}}), status, "names")
+
+
+def test_an_ebs_key_that_only_aws_can_judge_is_skipped(account):
+    key = {
+        "KeyId": "k",
+        "Arn": f"arn:aws:kms:{REGION}:{ACCOUNT}:key/k",
+        "KeyManager": "CUSTOMER",
+        "KeyState": "Enabled",
+    }
+    condition = {"IpAddress": {"aws:SourceIp": "192.0.2.0/24"}}
+    statement = {"Effect": "Allow", "Principal": "*", "Action": "kms:*", "Resource": "*", "Condition": condition}
+    account.answers["GetEbsDefaultKmsKeyId"] = {"KmsKeyId": key["Arn"]}
+    account.answers["GetKeyPolicy"] = {"Policy": json.dumps({"Statement": [statement]})}
+    for owner, words in (("444455556666", "is another account's"), (ACCOUNT, "only AWS can judge")):
+        account.answers["DescribeKey"] = {"KeyMetadata": key | {"AWSAccountId": owner}}
+        found = one(account.check(), "account.ebs-key")
+        assert (found.status, words in found.message) == ("skipped", True)

@@ -46,12 +46,17 @@ def test_each_broken_part_is_named(world, settings, logs):  # noqa: F811
     checks = examine()
     names("warn", "runners.refused-hosts", "npmjs.org (2)", "allowedHosts", checks=checks)
     assert one(checks, "runners.allowed-hosts", "web").status == "ok"
+    logs[PROXY] = []
+    assert trouble(examine()) == []
 
     world.put("NetworkPolicy", f"{NAMESPACE}/all", spec={"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]})
     configure("pypi.org", "other.org")
     checks = examine()
     assert f"NetworkPolicy {NAMESPACE}/all" in one(checks, "runners.allowed-hosts").message
     assert "allows other.org" in one(checks, "runners.proxy").message
+
+    configure("npmjs.org")
+    assert "does not allow pypi.org" in one(examine(), "runners.proxy").message
 
     configure("pypi.org", more="http_access allow all\n")
     assert "may allow any host" in one(examine(), "runners.proxy").message

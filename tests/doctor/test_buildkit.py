@@ -55,3 +55,10 @@ def test_a_daemon_on_a_node_without_user_namespaces(world, daemon):
     )
     world.pod("deploy", "deploy-new", "actions.github.com/scale-set-name", status={"initContainerStatuses": status})
     among_runners("fail", "runners.buildkit", "exit code 1", "Set user.max_user_namespaces")
+
+
+def test_a_pod_security_level_that_refuses_the_daemon(world, daemon):
+    level = "pod-security.kubernetes.io/enforce"
+    world.call("PATCH", "/api/v1/namespaces/deploy", {"metadata": {"labels": {level: "baseline"}}})
+    world.undo.callback(world.call, "PATCH", "/api/v1/namespaces/deploy", {"metadata": {"labels": {level: None}}})
+    among_runners("fail", "runners.admission", "BuildKit must run unconfined")

@@ -49,3 +49,9 @@ def test_a_topic_that_reaches_nobody_is_named(examine, settings):  # noqa: F811
     assert "may not use alias/aws/sns" in said()
     sns.delete_topic(TopicArn=topic)
     assert "there is no topic" in said()
+
+
+def test_a_collector_that_has_only_just_been_made_is_not_judged(world, examine):
+    world.deployment(COLLECTOR, {"image": "python"})
+    world.patch("Deployment", COLLECTOR, status={"readyReplicas": 0, "availableReplicas": 0})
+    assert one(examine(), "runners.collector").status == "skipped"

@@ -3,6 +3,7 @@
 import socket
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -11,7 +12,7 @@ import requests
 from eks_runners.doctor import checks, examine, site
 from eks_runners.doctor.aws import Aws
 from eks_runners.doctor.checks import Chain, Unavailable
-from eks_runners.doctor.github_api import Credential, GitHub
+from eks_runners.doctor.github_api import Clients, Credential, GitHub
 from eks_runners.doctor.kube import Kube
 from eks_runners.errors import UsageError, UserError
 from tests.doctor.diagnosis import one, run
@@ -284,6 +285,13 @@ row(
     call("runner", "deploy", "backs-off", status={"failures": {"a": f"{days(1):%FT%TZ}"}}),
     late=True,
 )
+row(
+    "github.credential",
+    "fail",
+    "neither",
+    call("credential", "build/own", github_app_id="1"),
+    call("template", *BUILD, githubAPICredentialsFrom={"secretRef": {"name": "own"}}),
+)
 
 
 @pytest.mark.parametrize(("check_id", "status", "words", "steps", "late"), ROWS)
@@ -375,3 +383,28 @@ def test_a_context_is_matched_to_its_eks_cluster_and_region_by_its_address(world
         site.Site(kube, aws, None, None, False, False).eks()
     described["endpoint"] = kube.server.lower()
     assert site.Site(kube, aws, None, None, False, False).issuer() == world.servers.issuer
+
+
+@pytest.mark.parametrize(
+    ("variables", "secret", "address"),
+    [
+        ({}, {}, "https://api.github.com"),
+        ({"GITHUB_URL": "https://a.example/api/"}, {}, "https://a.example/api"),
+        ({"GITHUB_URL": "https://a.example/api"}, {"github_token": "t"}, "https://api.github.com"),
+        ({"GITHUB_ENTERPRISE_URL": "https://a.example"}, {"github_token": "t"}, "https://a.example/api/v3"),
+        (
+            {"GITHUB_ENTERPRISE_URL": "https://a.example"},
+            {"github_enterprise_url": "https://b.example"},
+            "https://b.example/api/v3",
+        ),
+    ],
+)
+def test_a_credential_goes_only_where_the_community_controller_sends_it(variables, secret, address):
+    """A pool's own Secret inherits only the Enterprise Server's address: see ARC's multi_githubclient.go."""
+    controller = SimpleNamespace(
+        container={"env": [{"name": name, "value": value} for name, value in variables.items()]}
+    )
+    own = {"githubAPICredentialsFrom": {"secretRef": {"name": "own"}}} if secret else {}
+    pool = SimpleNamespace(controller_kind="community", namespace="build", config=own)
+    clients = SimpleNamespace(site=SimpleNamespace(controller=lambda *_: controller))
+    assert Clients._api(clients, pool, secret) == address

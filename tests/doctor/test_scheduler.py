@@ -37,3 +37,9 @@ def test_a_scheduler_that_is_missing_stopped_or_failing_is_named(world, examine,
     )
     (found,) = trouble(examine())
     assert "scaled to 0" in found.message
+
+
+def test_a_scheduler_that_has_only_just_been_made_is_not_judged(world, examine):
+    world.deployment(SCHEDULER, {"image": "python"})
+    world.patch("Deployment", SCHEDULER, status={"readyReplicas": 0, "availableReplicas": 0})
+    assert one(examine(), "runners.scheduler").status == "skipped"

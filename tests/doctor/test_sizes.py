@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 import pytest
 import yaml
 
+from eks_runners.settings import Pool
 from eks_runners.settings.names import SIZE_LABEL
 from eks_runners.spec.stack_file import open_stack
 from tests.doctor.diagnosis import names, one, run, trouble
@@ -114,3 +115,13 @@ def test_a_paused_size_is_a_warning_and_one_that_a_newer_controller_deleted_says
 def test_the_cure_for_a_stacks_own_cni_is_its_setting(world, settings):
     vpc_cni(world, "v1.21.1", "true")
     names("warn", "runners.network-policy", "cluster.cniVersion", checks=run(settings, only=["runners"]))
+
+
+@pytest.mark.parametrize("controller", ["scale-set"])
+def test_a_group_that_the_stack_makes_is_compared_and_mended_in_the_settings(world, settings):
+    made = Pool(scope="acme", controller="scale-set", group={"name": "deploy", "repositories": ["gears"]})
+    grouped = settings.replace(pools={"web": settings.pools["web"].replace(scope=made.scope, group=made.group)})
+    world.github.selected = ["acme/gears"]
+    assert one(run(grouped, only=["github"]), "github.group-settings").status == "ok"
+    world.credential(f"{NAMESPACE}/github", **world.app(github_app_id="1 2"))
+    assert one(run(grouped, only=["github"]), "github.credential", "web").fix.endswith("pulumi up --stack dev")

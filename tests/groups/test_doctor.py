@@ -6,7 +6,7 @@ import pytest
 
 from eks_runners.doctor import github as checks
 from eks_runners.doctor.github_api import Credential, GitHub, Registration
-from eks_runners.doctor.groups import group_settings
+from eks_runners.doctor.groups import cure_in_settings, group_settings
 from eks_runners.doctor.pools import SCALE_SETS, ArcPool, Expected
 from eks_runners.doctor.site import Site
 from eks_runners.spec.stack import StackSpec
@@ -97,3 +97,10 @@ def test_the_credential_must_see_the_groups_repositories(github):
     github.token_scopes = "admin:org"
     assert "lacks the scope repo" in checks.permissions(registration(github, token=CLASSIC_TOKEN)).message
     assert checks.permissions(registration(github, "deploy", token=CLASSIC_TOKEN)).status == "ok"
+
+
+def test_a_job_that_the_group_refuses_is_admitted_in_the_settings(github):
+    assert "add it to pools.build.group.workflows, then:\npulumi up" in cure_in_settings(
+        registration(github), "workflows"
+    )
+    assert cure_in_settings(registration(github, "deploy"), "workflows") is None

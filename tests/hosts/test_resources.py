@@ -10,13 +10,14 @@ import pytest
 import eks_runners
 from eks_runners.cost import idle_bill
 from eks_runners.features import closed_network, squid
+from eks_runners.graph import UNKNOWN
 from eks_runners.review import violations
 from eks_runners.review.hosts import host_lists
 from eks_runners.settings import Pool
 from eks_runners.testing import run_program
 from tests.changes.rows import BASES, IAM, SETS
 from tests.graphs import MODES, container, env, every_mode, job_template, of_pool, runners, stack, template
-from tests.review.support import edited, planned, said, without
+from tests.review.support import between, edited, planned, said, without
 
 COMPANY = "http://proxy.example.com:3128"
 POOLS = {name: pool | {"allowedHosts": ["pypi.org"]} for name, pool in MODES.items()}
@@ -160,3 +161,10 @@ def test_the_report_names_only_the_hosts_that_are_gained():
     wider = weakened({"build": pool | {"allowedHosts": ["*.a.example.com", "npmjs.org"]}})
     assert wider.endswith("can now connect to `npmjs.org`.")
     assert "anywhere, unlike" in weakened({"renamed": SETS | {"runsOn": "test-build", "containers": "none"}})
+
+
+def test_a_list_that_is_not_known_yet_may_be_longer(graph):
+    unknown = edited(
+        graph, proxy(graph), lambda it: annotations(it).update({closed_network.CONFIG_ANNOTATION: UNKNOWN})
+    )
+    assert "may reach more hosts" in between(graph, unknown)["isolation-weakened"]

@@ -110,3 +110,21 @@ def settled(value):
     if isinstance(value, list):
         return [settled(item) for item in value]
     return None if value == shapes.TERRAFORM_UNKNOWN else value
+
+
+def test_a_change_that_is_ignored_inside_a_list_is_none(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: own\nruntime: python\n")
+    (tmp_path / "__main__.py").write_text("""
+import pulumi, pulumi_aws as aws
+rules = [{"protocol": "tcp", "from_port": 1, "to_port": port} for port in pulumi.Config("own").get_object("ports")]
+aws.ec2.SecurityGroup("own", ingress=rules, opts=pulumi.ResourceOptions(ignore_changes=["ingress[0].toPort"]))
+""")
+
+    def deploy(ports, before):
+        file = tmp_path / "Pulumi.dev.yaml"
+        file.write_text(yaml.safe_dump({"config": as_config(BASES["new"]) | {"own:ports": ports}}))
+        update = Update(before)
+        return update.finish(run_stack(open_stack(str(file)), engine=update))
+
+    first = deploy([1, 2], Graph(())).after
+    assert [len(deploy(ports, first).steps) for ports in ([9, 2], [1, 9], [9, 2, 3])] == [0, 1, 1]

@@ -178,3 +178,8 @@ def test_the_critical_path_is_a_chain_from_the_control_plane_to_a_check():
     assert [slow_wait(resource) for resource in path[:4]] == ["control plane", "add-on", "node group", "add-on"]
     assert slow_wait(path[-1]) == "Job"
     assert all(stack().waits_for(later, earlier) for earlier, later in pairwise(path[1:]))
+
+
+def test_a_replaced_vpc_is_a_new_cluster():
+    moved = edited(stack(), stack().one("Vpc"), lambda inputs: inputs.update(cidrBlock="10.99.0.0/16"))
+    assert "EKS cannot move a cluster to another VPC" in between(stack(), moved)["cluster-replaced"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from eks_runners.graph import Graph
+from eks_runners.graph import UNKNOWN, Graph
 from tests.graphs import BUILD, both_controllers, container, runners, stack, with_pool
 from tests.review.support import between, edited, without
 
@@ -52,6 +52,7 @@ def unchanged(pod):
         (unchanged, spec(shareProcessNamespace=True), "the others' processes"),
         (unchanged, spec(securityContext={"sysctls": [{"name": "kernel.msgmax", "value": "1"}]}), "`kernel.msgmax`"),
         (unchanged, spec(hostPID=True), "every process on the node"),
+        (unchanged, lambda pod: container(pod).update(ports=[{"hostPort": 8080}]), "the node's port `8080`"),
         (unchanged, spec(hostNetwork=True), "the node's network"),
         (spec(runtimeClassName="gvisor"), unchanged, "the runtime `gvisor`"),
         (unchanged, volume(hostPath={"path": "/var/run"}), "the node's `/var/run`"),
@@ -123,6 +124,7 @@ SECRETS = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}]
         ("LaunchTemplate", "", put(*HOPS, value=2), "The system nodes let their pods reach the metadata"),
         ("LaunchTemplate", "", put("metadataOptions", "httpTokens", value="optional"), "reach the metadata"),
         ("EC2NodeClass", "", put("spec", "blockDeviceMappings", 0, "ebs", "encrypted", value=False), "encrypted"),
+        ("EC2NodeClass", "", put("spec", "associatePublicIPAddress", value=True), "public"),
         ("NodePool", "", put("spec", "template", "spec", "taints", value=[]), "other pods can land on them"),
         ("Namespace", "community-namespace", put(*ENFORCE, value=None), "from `baseline` to `privileged`"),
         ("NetworkPolicy", "", put("spec", "ingress", value=ANYONE), "from pods in any namespace on port `2375`"),
@@ -163,3 +165,71 @@ def test_the_template_of_job_pods():
 def test_an_api_that_opens_to_more_addresses():
     narrow = stack(cluster={"publicAccessCidrs": ["203.0.113.0/24"]})
     assert_weakens(narrow, stack(), "The Kubernetes API becomes reachable from `0.0.0.0/0`")
+
+
+def test_the_charts_own_docker_mode_is_privileged():
+    graph = with_pool(controller="scale-set", containers="none")
+    loose = edited(graph, runners(graph), put("values", "containerMode", value={"type": "dind"}))
+    assert_weakens(graph, loose, "full control of its node (in `dind`)")
+
+
+def test_steps_that_may_run_outside_a_job_container():
+    def allow_bare_jobs(pod):
+        (variable,) = [each for each in container(pod)["env"] if each["name"] == "ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER"]
+        variable["value"] = "false"
+
+    graph = with_pool(controller="scale-set", containers="kubernetes")
+    assert_weakens(graph, in_pod(graph, allow_bare_jobs), "beside its Kubernetes token")
+
+
+@pytest.mark.parametrize(
+    ("tight", "loose", "words"),
+    [
+        (spec(nodeSelector={"a": "1", "b": "2"}), spec(nodeSelector={"a": "1"}), "no longer need `b`"),
+        (
+            spec(nodeSelector={}, tolerations=[]),
+            spec(nodeSelector={}, tolerations=[{"key": "db"}]),
+            "reserved with `db`",
+        ),
+        (
+            spec(nodeSelector={}, tolerations=[]),
+            spec(nodeSelector={}, tolerations=[{"operator": "Exists"}]),
+            "`any taint`",
+        ),
+    ],
+)
+def test_runners_that_can_land_on_more_nodes(tight, loose, words):
+    assert_weakens(in_pod(stack(), tight), in_pod(stack(), loose), words)
+
+
+def test_a_metadata_service_that_is_off_answers_at_no_distance():
+    far = edited(stack(), stack().one("LaunchTemplate"), put(*HOPS, value=2))
+    off = edited(far, far.one("LaunchTemplate"), put("metadataOptions", "httpEndpoint", value="disabled"))
+    assert_weakens(off, far, "reach the metadata")
+
+
+def block(cidr, *excepted):
+    return {"ipBlock": {"cidr": cidr, "except": [*excepted]}}
+
+
+@pytest.mark.parametrize(
+    ("tight", "loose", "words"),
+    [
+        (block("10.0.1.0/24"), block("10.0.0.0/16"), "from `10.0.0.0/16`"),
+        (block("10.0.0.0/16", "10.0.1.0/24"), block("10.0.0.0/16"), "from `10.0.0.0/16`"),
+    ],
+)
+def test_a_network_policy_that_admits_more_addresses(tight, loose, words):
+    policy = stack().one("NetworkPolicy")
+    graphs = (edited(stack(), policy, put("spec", "ingress", value=[{"from": [peer]}])) for peer in (tight, loose))
+    assert_weakens(*graphs, words)
+
+
+def test_a_network_policy_whose_peer_is_unknown():
+    loose = edited(stack(), stack().one("NetworkPolicy"), put("spec", "ingress", value=[{"from": [UNKNOWN]}]))
+    assert_weakens(stack(), loose, "unknown until `pulumi up`")
+
+
+def test_a_security_group_that_opens_every_port():
+    loose = edited(stack(), stack().one("SecurityGroupIngressRule", "dns-udp"), put("ipProtocol", value="-1"))
+    assert_weakens(stack(), loose, "every port")

@@ -109,3 +109,14 @@ def test_more_of_what_has_no_price_may_cost_more_and_less_of_it_does_not():
     cold, warm = (stack({"aws:region": "cn-north-1"}, pools={"build": BUILD | {"min": count}}) for count in (0, 2))
     assert "may cost more" in between(cold, warm)["cost-increased"]
     assert between(warm, cold) == {}
+
+
+def test_a_lifecycle_rule_that_is_unknown_may_lose_objects():
+    rules = cached().one("BucketLifecycleConfiguration")
+    unknown = edited(cached(), rules, lambda inputs: inputs["rules"][0]["expiration"].update(days=UNKNOWN))
+    assert "its new lifecycle rules are unknown" in between(cached(), unknown)["data-lost"]
+
+
+def test_a_bucket_policy_that_is_unknown_may_admit_others():
+    unknown = edited(cached(), cached().one("BucketPolicy"), lambda inputs: inputs.update(policy=UNKNOWN))
+    assert list(between(cached(), unknown)) == ["trust-widened", "isolation-weakened"]

@@ -198,3 +198,11 @@ def test_a_file_that_git_cannot_read_is_not_a_new_stack(write, capsys, tmp_path)
     blob = subprocess.run(["git", "hash-object", path], capture_output=True, text=True, check=True).stdout.strip()
     (tmp_path / ".git/objects" / blob[:2] / blob[2:]).unlink()  # As in a partial clone with no network.
     assert (main(["plan", path, "--against", "HEAD"]), "git cannot read" in capsys.readouterr().err) == (2, True)
+
+
+def test_the_critical_path_is_numbered_and_the_table_is_followed_by_allowed_hosts(write, capsys):
+    closed = BUILD | {"controller": "scale-set", "allowedHosts": ["pypi.org"]}
+    path = write({"eks-runners:cluster": {}, "eks-runners:pools": {"build": closed}})
+    assert main(["plan", path, "--critical-path"]) == 0
+    assert re.match(r" 1\. .*cluster.*\n 2\. ", capsys.readouterr().out)
+    assert (main(["plan", path]), "pypi.org" in capsys.readouterr().out) == (0, True)

@@ -142,3 +142,18 @@ def test_names_reach_the_comment_only_as_code(report):
 def test_the_manual_lists_every_class():
     manual = (Path(__file__).parents[2] / "docs" / "review.md").read_text()
     assert [name for name in CLASSES if f"| `{name}` |" not in manual] == []
+
+
+def test_a_read_is_no_change_and_the_rest_of_an_earlier_replacement_is_a_deletion(report):
+    read, left = (update(name, {}, {}, "aws:sqs/queue:Queue") for name in ("looked-up", "left"))
+    left = {"op": "delete", "urn": left["urn"], "oldState": left["oldState"] | {"delete": True}}
+    _, text = report({"steps": [read | {"op": "read"}, left]})
+    assert ("1 to delete" in text, "looked-up" in text) == (True, False)
+
+
+def test_a_negated_action_is_not_taken_to_cover_what_it_leaves_out(report):
+    def policy(**actions):
+        return {"role": "ci", "policy": json.dumps({"Statement": [{"Effect": "Allow", "Resource": "*", **actions}]})}
+
+    step = update("ci", policy(NotAction="iam:*"), policy(NotAction="iam:PassRole"))
+    assert report({"steps": [step]}, "--fail-on", "rights-gained")[0] == 1

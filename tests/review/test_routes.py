@@ -1,13 +1,14 @@
 """Each way from a job's role to more than it was granted is named, and a narrow or denied grant raises no alarm."""
 
 import json
+from dataclasses import replace
 
 import pulumi
 import pulumi_aws as aws
 import pytest
 
 from eks_runners.cli import main
-from eks_runners.graph import Graph, Resource
+from eks_runners.graph import UNKNOWN, Graph, Resource
 from eks_runners.iam import catalog, escalation
 from eks_runners.review import advisories, violations
 from eks_runners.review.assets import find_assets
@@ -253,3 +254,20 @@ def test_plan_shows_a_route_in_the_table_and_warns(tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "! can assume any matching role" in out
     assert f"warning: {OTHERS}: " in err
+
+
+def trusting(principal, name="theirs", *grants):
+    """A role of the user's program that this principal may assume."""
+    trust = {"Statement": [{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": principal}}]}
+    role = own("Role", name, assumeRolePolicy=json.dumps(trust) if principal else UNKNOWN)
+    policy = own("RolePolicy", name, role=name, policy=json.dumps({"Statement": grants}))
+    return Graph((*base(), replace(role, inputs=role.inputs | {"name": name}), policy))
+
+
+@pytest.mark.parametrize("principal", ["*", None], ids=["anyone", "unknown"])
+@pytest.mark.parametrize(("rights", "is_named"), [("*", True), ("s3:GetObject", False)])
+def test_a_role_that_a_pool_may_assume_counts_if_it_administers(principal, rights, is_named):
+    graph = granting(
+        allow("sts:AssumeRole", "arn:aws:iam::*:role/theirs"), graph=trusting(principal, "theirs", allow(rights))
+    )
+    assert any("assume theirs, which can" in str(each) for each in advisories(graph)) == is_named

@@ -187,3 +187,8 @@ def test_a_users_open_rule_counts_only_on_our_groups():
 
     assert broken(with_rule(stack().one("SecurityGroup").outputs["id"])) == ["no-open-ingress"]
     assert broken(with_rule("sg-of-a-load-balancer")) == []
+
+
+def test_a_range_that_is_not_known_yet_is_no_finding():
+    rule = stack().one("SecurityGroupIngressRule", "webhook-nodes-rule")
+    assert broken(edited(stack(), rule, lambda inputs: inputs.update(cidrIpv4=UNKNOWN))) == []

@@ -56,7 +56,8 @@ def test_a_recipe_that_is_not_deployed(clients):
 
 
 @pytest.mark.parametrize(
-    ("statuses", "status"), [(["IN_PROGRESS", "FAILED", "SUCCEEDED"], "warn"), (["SUCCEEDED", "FAILED"], "ok")]
+    ("statuses", "status"),
+    [(["IN_PROGRESS", "FAILED", "SUCCEEDED"], "warn"), (["SUCCEEDED", "FAILED"], "ok"), (["IN_PROGRESS"], "ok")],
 )
 def test_the_last_build_that_has_ended(clients, statuses, status):
     phases = [{"contexts": [{"message": ""}]}, {"contexts": [{"message": "exit status 100"}]}]
