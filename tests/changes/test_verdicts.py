@@ -4,7 +4,9 @@ from functools import reduce
 
 import pytest
 
+from tests.changes.rows import SETS, THEIR_VPC
 from tests.changes.table import BASES, NO_EFFECT, REFUSED, REPLACED, ROWS, UPDATED
+from tests.graphs import runners
 from tests.review.expected import OTHER_KEY, assert_is_reported
 from tests.review.support import deployed, planned
 
@@ -68,3 +70,16 @@ def test_unchanged_settings_declare_what_is_deployed(base):
     expected = [(r.urn, r.inputs, r.options | (done if "labels-check" in r.name else {})) for r in before]
     assert [(r.urn, r.inputs, r.options) for r in after] == expected
     assert after.warnings == before.warnings
+
+
+def test_a_minor_version_of_cert_manager_that_is_skipped_is_pointed_out():
+    before, after = (BASES["community"] | {"versions": {"certManager": each}} for each in ("v1.19.0", "v1.21.0"))
+    assert any("skips a minor version" in text for text in planned(before, after).after.warnings)
+
+
+@pytest.mark.parametrize(("subnet", "moves"), [("b", False), ("c", True)])
+def test_managed_nodes_that_move_to_other_subnets_take_their_runners_along(subnet, moves):
+    before = BASES["their-vpc"] | {"cluster": {"nodes": "managed"}, "pools": {"build": SETS}}
+    subnets = [f"subnet-0000000000000000{each}" for each in ("a", subnet)]
+    after = before | {"network": {"existing": THEIR_VPC | {"subnetIds": subnets}}}
+    assert bool(runners(planned(before, after).after).options.get("replaceOnChanges")) == moves

@@ -19,7 +19,7 @@ from eks_runners.cost.runners import Room
 from eks_runners.graph import SECRET, UNKNOWN, Graph
 from eks_runners.spec.instances import instance_facts
 from tests.graphs import BUILD, both_phases, runners, stack
-from tests.review.support import edited
+from tests.review.support import edited, put
 
 VIRGINIA = {"aws:region": "us-east-1"}
 PRICES = listed_prices("us-east-1")
@@ -274,3 +274,28 @@ def test_no_value_in_a_graph_makes_the_estimate_fail(data, value):
     spoiled = edited(graph, resource, spoil)
     assert all(line.missing or line.monthly >= 0 for line in idle_bill(spoiled).lines)
     assert all(price.missing or price.per_minute > 0 for price in label_prices(spoiled, PRICES).values())
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "change", "words"),
+    [
+        ("NodePool", "", put("spec", "disruption", "consolidateAfter", value="Never"), "never removed"),
+        ("ConfigMap", "job-template", put("data", "pod.json", value="{"), "is not JSON"),
+        (
+            "RunnerDeployment",
+            "",
+            put("spec", "template", "spec", "containers", 0, "resources", "requests", "cpu", value="lots"),
+            "not a quantity",
+        ),
+    ],
+)
+def test_a_label_that_a_transform_makes_unreadable_has_no_price_and_says_why(kind, name, change, words):
+    graph = declared({"containers": "kubernetes"})
+    (price,) = label_prices(edited(graph, graph.one(kind, name), change), PRICES).values()
+    assert words in price.missing
+
+
+def test_a_dashboard_that_cannot_be_read_has_no_price():
+    graph = declared({"controller": "scale-set"}, monitoring=True)
+    bill = idle_bill(edited(graph, graph.one("Dashboard"), put("dashboardBody", value="{")))
+    assert any("not JSON" in line.missing for line in bill.lines if line.missing)

@@ -106,10 +106,11 @@ def price_api(monkeypatch):
 
 @pytest.fixture
 def cost(tmp_path, capsys):
-    def run(*words, region="us-east-1", **pools):
+    def run(*words, region="us-east-1", cluster=None, **pools):
         pools = {name: BUILD | pool for name, pool in (pools or {"build": {}}).items()}
         path = tmp_path / "Pulumi.dev.yaml"
         config = {"aws:region": region, "eks-runners:github": APP, "eks-runners:pools": pools}
+        config["eks-runners:cluster"] = cluster or {}
         path.write_text(yaml.safe_dump({"config": config}))
         status = main(["cost", str(path), *words])
         out, err = capsys.readouterr()
@@ -210,3 +211,24 @@ def test_every_region_in_the_table_can_price_the_default_stack():
     regions = prices.TABLE.read_text().splitlines()[1].split(",")[1:]
     assert len(regions) > 30
     assert [region for region in regions if {*ITEMS, "t4g.medium"} - listed_prices(region).rates.keys()] == []
+
+
+@pytest.mark.parametrize(
+    ("cluster", "pool", "words"),
+    [
+        ({"nodes": "managed"}, {}, "Managed nodes are in the idle bill"),
+        ({}, {"min": 1}, "the total errs high"),
+        (
+            {"existing": {"name": "a", "karpenter": {"nodeClass": "default"}}},
+            {"controller": "scale-set"},
+            "disks of an existing cluster's nodes are not",
+        ),
+    ],
+)
+def test_what_the_sums_count_twice_or_not_at_all_is_said(cost, cluster, pool, words):
+    assert words in cost("--minutes", "dev-build=1", cluster=cluster, build=pool)[1]
+
+
+def test_china_has_no_live_prices(cost):
+    status, _, err = cost("--live-prices", region="cn-north-1")
+    assert (status, "leave out --live-prices" in err) == (1, True)

@@ -88,3 +88,12 @@ def _deployed(settings):
 def planned(before, after):
     """The change that `plan --against` reports between two sets of settings."""
     return change_from(deployed(before), stack_file(after), declare)
+
+
+def put(*path, value):
+    def change(inputs):
+        for key in path[:-1]:
+            inputs = inputs[key]
+        inputs[path[-1]] = value
+
+    return change

@@ -7,7 +7,7 @@ import pytest
 
 from eks_runners.graph import UNKNOWN, Graph
 from tests.graphs import BUILD, both_controllers, container, runners, stack, with_pool
-from tests.review.support import between, edited, without
+from tests.review.support import between, edited, put, without
 
 
 def assert_weakens(tight, loose, words):
@@ -99,15 +99,6 @@ def test_a_new_pool_weakens_nothing_while_it_keeps_to_its_own_nodes():
     moved = edited(two_pools(), lint, lambda inputs: spec(nodeSelector=theirs)(inputs["spec"]["template"]))
     assert_weakens(stack(), moved, "share their nodes with `build`")
     assert_weakens(two_pools(), moved, "The runners of `lint` now share their nodes with `build`")
-
-
-def put(*path, value):
-    def change(inputs):
-        for key in path[:-1]:
-            inputs = inputs[key]
-        inputs[path[-1]] = value
-
-    return change
 
 
 HOPS = "metadataOptions", "httpPutResponseHopLimit"

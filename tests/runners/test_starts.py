@@ -249,3 +249,11 @@ def test_a_community_pool_does_not_take_the_default_for_the_externals():
     settings, _ = support.read(support.stack({}, poolDefaults=defaults))
     pool = settings.pools["build"]
     assert (pool.docker.externals, pool.sizes["big"].docker.externals) == (None, None)
+
+
+def test_a_puller_keeps_to_the_runners_nodes_but_not_away_from_their_pods():
+    zone = {"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["eu-west-1a"]}]}
+    nodes = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [zone]}}}
+    apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname"}]}
+    pool = BUILD | SET | {"pullAhead": True, "pod": {"spec": {"affinity": nodes | {"podAntiAffinity": apart}}}}
+    assert stack(pools={"build": pool}).one("DaemonSet").inputs["spec"]["template"]["spec"]["affinity"] == nodes

@@ -25,6 +25,7 @@ from tests.graphs import container, template, with_pool
         ("4000M", "4G"),
         ("0.5Ki", "512"),
         ("0Gi", "0"),
+        ("lots", "lots"),
     ],
 )
 def test_a_quantity_gets_its_canonical_form(written, stored):

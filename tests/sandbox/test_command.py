@@ -14,7 +14,9 @@ import pytest
 from eks_runners.cli import main
 from eks_runners.errors import UserError
 from eks_runners.sandbox import keeper, programs, rehearsal
-from eks_runners.sandbox.deployment import Deployment
+from eks_runners.sandbox.deployment import Deployment, PulumiError
+from tests.changes.rows import THEIR_VPC
+from tests.settings import support
 
 ROOT = Path(__file__).parents[2]
 DEV = ROOT / "stacks" / "Pulumi.dev.yaml"
@@ -189,3 +191,44 @@ def test_a_stack_on_an_existing_cluster_is_told_how_to_make_one(tmp_path, capsys
     stack.write_text(f"{DEV.read_text()}  eks-runners:cluster: {{existing: {existing}}}\n")
     assert main(["sandbox", str(stack)]) == 1
     assert re.search("the EKS cluster theirs.* -- CMD", capsys.readouterr().err)
+
+
+def test_an_existing_network_or_provider_is_a_prerequisite():
+    issuer = "issuer.example.com"
+    provider = f"arn:aws:iam::111122223333:oidc-provider/{issuer}"
+    theirs = {"issuer": f"https://{issuer}", "context": "a", "oidcProviderArn": provider}
+    needs = [
+        [*rehearsal.prerequisites(support.read(support.stack(**each))[0])]
+        for each in ({"network": {"existing": THEIR_VPC}}, {"cluster": {"existing": theirs}})
+    ]
+    assert needs == [[f"the VPC {THEIR_VPC['vpcId']}"], [f"the OIDC provider {provider}"]]
+
+
+def test_throwaways_are_stored_where_the_stack_reads_its_credentials(empty_servers):
+    config = {
+        "aws:region": "eu-west-1",
+        "eks-runners:github": {
+            "secretsManager": "arn:aws:secretsmanager:eu-west-1:123456789012:secret:ci/token-AbCdEf"
+        },
+        "eks-runners:registryCache": {"dockerHubSecret": "ecr-pullthroughcache/hub"},
+        "eks-runners:pools": {"build": {"scope": "acme/widgets"}},
+    }
+    with Deployment(empty_servers, config, "") as deployment:
+        rehearsal.store_credentials(deployment)
+        stored = {each["Name"] for each in deployment.aws("secretsmanager").list_secrets()["SecretList"]}
+        assert stored == {"ci/token", "ecr-pullthroughcache/hub"}
+        with pytest.raises(UserError, match="could not examine the stack"):
+            rehearsal.prove_identity(deployment)
+        for run in (deployment.preview, deployment.pulumi):
+            with pytest.raises(PulumiError, match="unknown flag"):
+                run("--no-such-flag")
+
+
+def test_another_system_or_a_cache_that_cannot_be_written_is_the_reason(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    with pytest.raises(programs.Unavailable, match=r"could not install|need Linux"):
+        programs.install()
+    monkeypatch.setattr("platform.libc_ver", lambda: ("", ""))
+    with pytest.raises(programs.Unavailable, match="need Linux with glibc"):
+        programs.install()

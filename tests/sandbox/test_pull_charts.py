@@ -13,6 +13,8 @@ import trustme
 from werkzeug.serving import make_server
 
 from eks_runners.charts import Chart
+from eks_runners.errors import UserError
+from eks_runners.sandbox import chart_folder, programs
 from tests import pull_charts
 from tests.live.rig.registry import Registry
 
@@ -72,3 +74,12 @@ def test_a_registry_that_never_answers_is_given_up(monkeypatch, capsys):
         monkeypatch.setattr(pull_charts, "PATIENCE_SECONDS", 1)
         pull_charts.main()
     assert "no answer in 1 s" in capsys.readouterr().out
+
+
+def test_a_chart_that_is_there_is_kept_and_a_folder_that_cannot_be_written_is_named(registry, tmp_path):
+    chart, helm = Chart("demo", registry, "1.0.0"), programs.install() / "helm"
+    chart_folder.pull(tmp_path / "kept", [chart], helm)
+    chart_folder.pull(tmp_path / "kept", [chart], tmp_path / "no-helm")
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="a folder that you can write"):
+        chart_folder.pull(tmp_path / "file", [chart], helm)

@@ -199,3 +199,14 @@ def test_an_unknown_origin_is_asked_for_rather_than_left_to_an_index(init, folde
     assert init(source=None) == 2
     assert "--source" in capsys.readouterr().err
     assert not folder.exists()
+
+
+def test_a_source_may_be_a_path(init, folder, tmp_path):
+    (wheel := tmp_path / "eks_runners-1.0-py3-none-any.whl").write_bytes(b"PK")
+    assert init(source=str(wheel)) == 0
+    assert (folder / (folder / "requirements.txt").read_text().partition("[")[0]).read_bytes() == b"PK"
+
+
+def test_a_folder_that_cannot_be_made_is_named(tmp_path, capsys):
+    assert main(["init", str(tmp_path / ("a" * 300)), "--source", URL]) == 1
+    assert "File name too long; choose another folder" in capsys.readouterr().err

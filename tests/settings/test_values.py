@@ -6,7 +6,8 @@ import pytest
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
-from eks_runners.settings import Grants, Pool, Scope, read_issuer, throwaway
+from eks_runners.settings import Grants, Pool, Scope, Settings, read_issuer, throwaway
+from eks_runners.settings.values import Quantity
 from tests.company import company_ca
 from tests.settings.support import APP, ROLE, assert_only, nested, read, refusals, stack
 
@@ -252,3 +253,10 @@ def test_a_set_is_read_in_one_order():
 
 def test_text_that_only_starts_like_json_stays_text():
     assert_only(refusals(nested("pool.labels", '["a"')), "pool.labels[0]", "one label")
+
+
+def test_settings_that_are_no_map_and_a_quantity_that_is_none_say_so():
+    with pytest.raises(ValidationError, match="write a map"):
+        Settings.model_validate("pools")
+    with pytest.raises(ValueError, match="not a quantity"):
+        Quantity("lots").amount  # noqa: B018

@@ -11,8 +11,10 @@ from eks_runners.cli import main
 from eks_runners.errors import UserError
 from eks_runners.scaffold import EXAMPLE_SCOPE
 from eks_runners.setup import bootstrap_record
+from eks_runners.setup.account import Caller
 from eks_runners.setup.bootstrap_stack import BootstrapStack
 from eks_runners.setup.credential import Credential
+from eks_runners.setup.files import replace_file
 from eks_runners.setup.stack_config import StackConfig
 from tests.live.github import APP_ID, CLASSIC_TOKEN, pem
 from tests.setup.github import SUBJECT
@@ -169,3 +171,52 @@ def test_the_record_keeps_what_pulumi_and_the_user_added(tmp_path):
     (record,) = bootstrap_record.read_records(tmp_path)
     assert (record.options.branch, record.options.environments) == ("trunk", ["dev", "prod"])
     assert yaml.safe_load(record.path.read_text())["encryptionsalt"] == "v1:a"
+
+
+@pytest.mark.parametrize(
+    ("github", "flags", "words"),
+    [
+        ({"secretsManager": "ci/token"}, ["--token-file=-"], "has no use for the key or token"),
+        ({"secretsManager": "ci/token"}, ["--app-id=1"], "write both ids"),
+        ({"appId": 1, "installationId": 2}, ["--key-file=-"], "would be shown as you paste it"),
+    ],
+)
+def test_a_credential_that_cannot_be_taken_as_given_is_a_wrong_call(setup, stack_with, github, flags, words):
+    stack_with(github=github)
+    status, said = setup(*flags, typed="")
+    assert (status, words in said) == (2, True), said
+
+
+def test_it_needs_a_project_and_a_stack_whose_name_the_bootstrap_takes(setup, capsys):
+    Path("Pulumi.dev.yaml").rename("Pulumi.Dev_1.yaml")
+    assert "use one of Dev_1" in setup()[1]
+    assert (main(["setup", "Dev_1", "--skip-account-check"]), "or pass --backend" in capsys.readouterr().err) == (
+        2,
+        True,
+    )
+    Path("Pulumi.yaml").unlink()
+    assert "no Pulumi project here" in setup()[1]
+
+
+@pytest.mark.parametrize("text", ["<<<<<<< HEAD\nconfig: {\n", "config: [a]\n"])
+def test_a_record_that_cannot_be_read_is_not_taken_for_none(tmp_path, text):
+    write_record(tmp_path, environments=["dev"])
+    bootstrap_record.read_records(tmp_path)[0].path.write_text(text)
+    with pytest.raises(UserError, match="restore it from git"):
+        bootstrap_record.read_records(tmp_path)
+
+
+def test_a_file_that_cannot_be_replaced_is_named_and_kept(tmp_path):
+    (tmp_path / "a").write_text("kept")
+    (tmp_path / ".a.new").mkdir()
+    with pytest.raises(UserError, match=r"Cannot write .*: Is a directory"):
+        replace_file(tmp_path / "a", b"new")
+    assert (tmp_path / "a").read_text() == "kept"
+
+
+def test_a_sessions_role_is_listed_with_its_path(moto, request):
+    caller = Caller("eu-west-1")
+    role = caller.client("iam").create_role(RoleName="admin", Path="/sso/", AssumeRolePolicyDocument="{}")["Role"]
+    request.addfinalizer(lambda: caller.client("iam").delete_role(RoleName="admin"))
+    caller.arn = f"arn:aws:sts::{ACCOUNT}:assumed-role/admin/laptop"
+    assert caller.principal == role["Arn"] == f"arn:aws:iam::{ACCOUNT}:role/sso/admin"

@@ -47,6 +47,7 @@ RUNNER = {"spec": {"containers": [{"name": "runner", "image": "ghcr.io/acme/runn
         *(({"tools": {"packages": [name]}}, r"packages\[0\]") for name in ("-oX=y", "sudo-", "a b", "a;id", "./a.deb")),
         ({"tools": {"commands": [{"echo a": "b"}]}}, "put it in quotes"),
         ({"tools": {"commands": ["a\0b"]}}, "invisible"),
+        ({"tools": {"commands": ["true", " "]}}, "is empty"),
         ({"tools": {"commands": ["GH_TOKEN=ghp_" + "s" * 36 + " gh"]}}, "secret"),
         ({"tools": {"commands": ["x" * 9000] * 2}}, r"tools\.commands: has 18001 bytes"),
         ({"tools": "all"}, "write true or false"),

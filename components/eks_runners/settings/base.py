@@ -45,8 +45,6 @@ class Model(BaseModel):
     @classmethod
     def _read_keys(cls, data: object, info: ValidationInfo) -> object:
         salvage, keys = info.context == SALVAGE, keys_of(cls)
-        if isinstance(data, cls):
-            return data
         if not isinstance(data, Mapping) and not is_empty(data):
             if salvage:
                 return dict.fromkeys(keys.values(), UNREAD)
