@@ -70,3 +70,9 @@ def test_a_missing_extra_is_named(words, extra):
         pytest.skip(reason)
     done = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS, *words], capture_output=True, text=True)
     assert (done.returncode, f"eks-runners[{extra}]" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+@pytest.mark.parametrize("words", [["doctor", DEV, "--only", "account"], ["cost", DEV, "--live-prices"]])
+def test_questions_to_aws_alone_need_no_extra(words):
+    done = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS, *words], capture_output=True, text=True)
+    assert "no AWS credentials" in done.stdout + done.stderr

@@ -2,7 +2,9 @@
 
 import io
 import json
+import urllib.error
 import urllib.request
+from unittest.mock import ANY
 
 import pytest
 
@@ -17,11 +19,13 @@ JOB = {"jobRepositoryName": "acme/widgets", "workflowRunId": 42, "jobDisplayName
 def run(monkeypatch, tmp_path, capsys):
     """Runs it on a clock of its own. Each namespace has one scale set, which goes when its job ends or is stopped."""
 
-    def run(job_seconds, *, controller_works=True):
-        now, deleted = [0], {}
+    def run(job_seconds, *, controller_works=True, errors=()):
+        now, deleted, codes = [0], {}, [*errors]
 
         def answer(_, request, timeout):
             path = request.selector
+            if codes:
+                raise urllib.error.HTTPError(path, codes.pop(0), "refused", {}, None)
             if request.method == "DELETE":
                 deleted.setdefault(path, now[0])
                 return io.StringIO("{}")
@@ -61,3 +65,10 @@ def test_it_fails_when_the_controller_does_not_remove_a_scale_set(run):
     status, _, said = run({"stuck": 0}, controller_works=False)
     assert status == 1
     assert "Scale sets are left in stuck. Run doctor." in said
+
+
+def test_an_outage_is_waited_out_and_named_and_what_is_gone_is_done(run):
+    assert run({"a": 0}, errors=[503, 503])[:2] == (0, {f"{ARC}/a/autoscalingrunnersets/one": ANY})
+    assert run({"a": 0}, errors=[404])[:2] == (0, {})
+    status, _, said = run({"a": 0}, errors=[403] * 100)
+    assert (status, "Last answer: HTTP Error 403" in said) == (1, True)

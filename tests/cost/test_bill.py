@@ -17,6 +17,7 @@ from eks_runners.cost.hosted import nearest_hosted
 from eks_runners.cost.minutes import label_prices, month
 from eks_runners.cost.runners import Room
 from eks_runners.graph import SECRET, UNKNOWN, Graph
+from eks_runners.spec import schedule
 from eks_runners.spec.instances import instance_facts
 from tests.graphs import BUILD, both_phases, runners, stack
 from tests.review.support import edited, put
@@ -299,3 +300,14 @@ def test_a_dashboard_that_cannot_be_read_has_no_price():
     graph = declared({"controller": "scale-set"}, monitoring=True)
     bill = idle_bill(edited(graph, graph.one("Dashboard"), put("dashboardBody", value="{")))
     assert any("not JSON" in line.missing for line in bill.lines if line.missing)
+
+
+def test_a_schedule_that_cannot_be_read_is_named_in_the_bill():
+    graph = declared({"controller": "scale-set", "workingHours": {"min": 1, "timeZone": "Europe/Berlin"}})
+
+    def spoil(inputs):
+        inputs["values"]["annotations"][schedule.ANNOTATION] = "{"
+
+    assert any(
+        "schedule cannot be read" in str(line.missing) for line in idle_bill(edited(graph, runners(graph), spoil)).lines
+    )

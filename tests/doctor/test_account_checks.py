@@ -3,9 +3,11 @@
 import json
 import shlex
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import yaml
+from botocore.parsers import ResponseParserError
 from botocore.validate import validate_parameters
 
 from eks_runners.aws import cli_program
@@ -13,6 +15,7 @@ from eks_runners.cli import main
 from eks_runners.doctor import account_checks
 from eks_runners.doctor.account_plan import AccountAws
 from eks_runners.doctor.account_quotas import vcpu_quota
+from eks_runners.doctor.checks import Unavailable
 from eks_runners.errors import UserError
 from eks_runners.iam import catalog
 from eks_runners.spec import instances
@@ -385,3 +388,16 @@ def test_an_ebs_key_that_only_aws_can_judge_is_skipped(account):
         account.answers["DescribeKey"] = {"KeyMetadata": key | {"AWSAccountId": owner}}
         found = one(account.check(), "account.ebs-key")
         assert (found.status, words in found.message) == ("skipped", True)
+
+
+def test_an_answer_that_is_not_awss_is_no_verdict(monkeypatch):
+    broken = mock.Mock(side_effect=ResponseParserError())
+    monkeypatch.setattr(
+        AccountAws,
+        "_client",
+        lambda *_: mock.Mock(run_instances=broken, list_roles=broken, can_paginate=lambda _: False),
+    )
+    with pytest.raises(Unavailable, match="not in AWS's format"):
+        AccountAws(REGION).call("iam", "list_roles")
+    with pytest.raises(Unavailable, match="cannot ask AWS"):
+        AccountAws(REGION).dry_run("run_instances")

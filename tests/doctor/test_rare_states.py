@@ -1,5 +1,6 @@
 """Rarer states, one a row: what is staged, then the check, its status, and words of its message."""
 
+import re
 import socket
 import sys
 from contextlib import closing
@@ -75,6 +76,20 @@ def published(name, content):
     return lambda world: world.github.documents.update({name: content})
 
 
+def answers(path, status=404, data=b""):
+    """What the API server answers where the address matches `path`, for states that would take long to stage."""
+    send = Kube._send
+
+    def instead(kube, method, asked, *more, **options):
+        if not re.search(path, asked):
+            return send(kube, method, asked, *more, **options)
+        if status == 403:
+            raise Unavailable("forbidden")
+        return SimpleNamespace(status=status, data=data)
+
+    return lambda world: world.undo.enter_context(mock.patch.object(Kube, "_send", instead))
+
+
 unannotated = call("put", "ServiceAccount", "deploy/runner")
 not_injected = call("patch", *POD, spec={"containers": PLAIN})
 classic = call("credential", "deploy/github", github_token=CLASSIC_TOKEN)
@@ -84,6 +99,7 @@ has_identity_hook = call("put", HOOKS[0], "pod-identity-webhook", webhooks=ident
 in_one_vpc = {"Condition": {"StringEquals": {"aws:SourceVpc": "vpc-1"}}}
 trusts_build = {"Effect": "Allow", "Principal": {"AWS": arn("build")}, "Action": "sts:AssumeRole"}
 own_role = [{"name": "AWS_ROLE_ARN", "value": arn("x")}]
+lacks_a_crd = answers("actions.github.com/v1alpha1$", 200, b'{"resources": [{"name": "autoscalingrunnersets"}]}')
 
 row("identity.job-pods", "skipped", "does not come from a ConfigMap", hook_template({"emptyDir": {}}))
 row(
@@ -292,6 +308,17 @@ row(
     call("credential", "build/own", github_app_id="1"),
     call("template", *BUILD, githubAPICredentialsFrom={"secretRef": {"name": "own"}}),
 )
+row("webhooks.cert-manager", "fail", "whose v1 API the cluster lacks", answers("cert-manager.io/v1$"))
+row("identity.fs-group", "fail", "before 1.19", answers("/version", 200, b'{"gitVersion": "v1.18.20"}'))
+row("identity.fs-group", "skipped", "does not answer as a Kubernetes", answers("/version", 200, b"<html>"))
+row("runners.versions", "fail", "needs the CRD of", lacks_a_crd)
+row("runners.pending", "fail", "Karpenter's objects could not be read", waits, answers("karpenter.sh", 403), late=True)
+row(
+    "runners.addresses",
+    "skipped",
+    "no subnet",
+    lambda world: world.undo.enter_context(mock.patch.object(Aws, "ec2", return_value=[])),
+)
 
 
 @pytest.mark.parametrize(("check_id", "status", "words", "steps", "late"), ROWS)
@@ -408,3 +435,25 @@ def test_a_credential_goes_only_where_the_community_controller_sends_it(variable
     pool = SimpleNamespace(controller_kind="community", namespace="build", config=own)
     clients = SimpleNamespace(site=SimpleNamespace(controller=lambda *_: controller))
     assert Clients._api(clients, pool, secret) == address
+
+
+def test_a_group_whose_objects_may_not_be_listed_is_skipped_whole(world):
+    answers("webhookconfigurations", 403)(world)
+    assert {check.status for check in run(only=["webhooks"])} == {"skipped"}
+
+
+def test_what_went_during_the_run_or_was_never_told_is_unavailable(world):
+    kube = Kube.from_context("sandbox")
+    answers("/log|/token|openid")(world)
+    with pytest.raises(Unavailable, match="has no log"):
+        kube.log("build", "gone", "runner", 60, False)
+    with pytest.raises(Unavailable, match="was deleted"):
+        kube.mint("build", "gone", "sts.amazonaws.com")
+    with pytest.raises(Unavailable, match="does not tell its issuer"):
+        site.Site(kube, Aws("eu-west-1"), None, None, False, False).issuer()
+
+
+def test_a_cluster_that_is_still_being_made(monkeypatch):
+    monkeypatch.setattr(Aws, "cluster", lambda *_: {"status": "CREATING"})
+    found = {(check.status, "is CREATING" in check.message) for check in examine(cluster="a", region="eu-west-1")}
+    assert found == {("skipped", True)}

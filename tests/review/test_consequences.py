@@ -1,6 +1,7 @@
 """What is said of a change, and what is not."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -183,3 +184,9 @@ def test_the_critical_path_is_a_chain_from_the_control_plane_to_a_check():
 def test_a_replaced_vpc_is_a_new_cluster():
     moved = edited(stack(), stack().one("Vpc"), lambda inputs: inputs.update(cidrBlock="10.99.0.0/16"))
     assert "EKS cannot move a cluster to another VPC" in between(stack(), moved)["cluster-replaced"]
+
+
+def test_a_wait_that_is_skipped_is_not_slow():
+    job = stack().one("Job", "github-check-else-run-doctor")
+    skipped = replace(job, inputs={"metadata": {"annotations": {"pulumi.com/skipAwait": "true"}}})
+    assert (bool(slow_wait(job)), slow_wait(skipped)) == (True, None)

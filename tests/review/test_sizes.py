@@ -18,13 +18,13 @@ def sized(controller, **sizes):
     return with_pool(controller=controller, sizes=SIZES | sizes)
 
 
-def without_sames(before, after):
+def without_sames(before, after, own_config=None):
     """What is said of a preview that leaves out the unchanged resources."""
     change = compare(before, after)
     old, new = (Graph(tuple(r for r in graph if r.urn in change.steps), before.outputs) for graph in (before, after))
     config, _ = config_from({"aws:region": "eu-west-1", "github": APP, "pools": {"build": BUILD}})
     config["eks-runners:githubPrivateKey"] = SECRET
-    return said(replace(change, before=old, after=new, is_whole=False, config=config))
+    return said(replace(change, before=old, after=new, is_whole=False, config=own_config or config))
 
 
 either_preview = pytest.mark.parametrize("report", [between, without_sames])
@@ -93,3 +93,8 @@ def test_pools_and_roles_are_found_whatever_their_resources_are_called(preview):
         "build/large": "build",
         "lint": "lint",
     }
+
+
+def test_a_new_size_in_a_program_with_settings_of_its_own_counts_as_a_new_pool():
+    before, after = with_pool(controller="scale-set"), sized("scale-set")
+    assert "trust-widened" in without_sames(before, after, {"own:pools": "build"})

@@ -3,18 +3,23 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
-from eks_runners.cli import main
+from eks_runners.cli import main, sandbox
 from eks_runners.errors import UserError
 from eks_runners.sandbox import keeper, programs, rehearsal
 from eks_runners.sandbox.deployment import Deployment, PulumiError
+from eks_runners.sandbox.providers.base import Ledger, Level, Urn
+from eks_runners.sandbox.servers import Servers
 from tests.changes.rows import THEIR_VPC
 from tests.settings import support
 
@@ -232,3 +237,41 @@ def test_another_system_or_a_cache_that_cannot_be_written_is_the_reason(monkeypa
     monkeypatch.setattr("platform.libc_ver", lambda: ("", ""))
     with pytest.raises(programs.Unavailable, match="need Linux with glibc"):
         programs.install()
+
+
+def test_a_command_that_is_a_path_starts_from_here_and_one_that_is_missing_is_named(tmp_path, monkeypatch):
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "run").write_text("#!/bin/sh\nkill -TERM $$\n")
+    (tmp_path / "run").chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    deployment = SimpleNamespace(folder=tmp_path / "copy", env={})
+    assert sandbox._execute(["./run"], deployment) == 128 + signal.SIGTERM
+    with pytest.raises(UserError, match="Cannot run absent"):
+        sandbox._execute(["absent"], deployment)
+
+
+def test_a_stage_that_fails_is_named_and_ends_the_rehearsal(monkeypatch, capsys):
+    later = mock.Mock()
+    monkeypatch.setattr(rehearsal, "STAGES", {"up": mock.Mock(side_effect=UserError("refused")), "pods": later})
+    with pytest.raises(UserError, match="refused"):
+        sandbox._rehearse(SimpleNamespace(name="dev"))
+    assert (capsys.readouterr().out.endswith("FAIL  up\n"), later.called) == (True, False)
+
+
+def test_resources_are_listed_under_what_was_real(capsys):
+    entries = {Urn("urn:pulumi:dev::p::a:b:Release::own"): (Level.EMULATED, "no chart")}
+    sandbox._summarise(SimpleNamespace(ledger=Ledger(entries)), by_resource=True, has_charts=False)
+    assert re.search(
+        r"1 emulated: .*\n +a:b:Release  own  \(no chart\)\n(?s:.*)Add --pull-charts", capsys.readouterr().out
+    )
+
+
+@pytest.mark.sandbox
+def test_a_server_that_does_not_start_is_named_and_leaves_nothing(monkeypatch, tmp_path):
+    for program in programs.install().iterdir():
+        (tmp_path / program.name).symlink_to(shutil.which("false") if program.name == "etcd" else program)
+    monkeypatch.setattr(programs, "install", lambda: tmp_path)
+    servers = Servers()
+    with pytest.raises(programs.Unavailable, match=r"etcd.* did not start"):
+        servers.__enter__()
+    assert not servers.folder.exists()

@@ -1,13 +1,16 @@
 """What the App may do, and when its installation is complete. The permissions' names are those of ARC's manual."""
 
 import signal
+import socket
 
 import pytest
 
 from eks_runners.errors import UserError
 from eks_runners.setup.app_needs import app_needs
+from eks_runners.setup.browser import lead_to
 from eks_runners.setup.github import GitHubApi
 from eks_runners.setup.installation import wait_for_installation
+from eks_runners.setup.manifest_page import ManifestPage
 from eks_runners.setup.new_app import _uninterrupted, manifest
 from tests.live.github import APP_ID, INSTALLATION_ID, pem
 
@@ -102,3 +105,27 @@ def test_a_certificate_that_is_not_trusted_gets_its_cure_and_no_code_is_shown(gi
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(UserError, match="REQUESTS_CA_BUNDLE"):
         api.get("app")
+
+
+def test_a_refusal_ends_the_wait_and_a_server_that_is_down_is_named(github, stack_with):
+    github.on_answer = lambda request: request == "GET /app" and github.interruptions.append((403, {}))
+    app = GitHubApi.as_app("https://api.github.com", APP_ID, pem(github.key))
+    with pytest.raises(UserError, match="answered 403"):
+        wait_for_installation(app, app_needs(stack_with().spec), 1)
+    github.interruptions.append((500, {}))
+    with pytest.raises(UserError, match="answered 500"):
+        app.find("app")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(UserError, match="does not answer"):
+            GitHubApi(f"http://127.0.0.1:{closed.getsockname()[1]}").get("app")
+
+
+def test_without_a_browser_the_address_is_pasted(monkeypatch, tmp_path, capsys):
+    with ManifestPage({}, {"Create": "https://github.com/settings/apps/new"}, 0) as page:
+        (tmp_path / "typed").write_text(f"\nyes\n{page.url}&code=abc123\n")
+        with (tmp_path / "typed").open() as typed:
+            monkeypatch.setattr("sys.stdin", typed)
+            lead_to(page, opens=False)
+            assert page.code.result(30) == "abc123"
+    assert capsys.readouterr().err.count("That is not the address") == 1

@@ -1,13 +1,17 @@
 """What `setup` plans and refuses. None of these runs Pulumi; `test_run.py` does."""
 
+import io
 import re
 from pathlib import Path
+from unittest import mock
 
 import boto3
 import pytest
 import yaml
+from botocore.exceptions import NoCredentialsError, NoRegionError
 
 from eks_runners.cli import main
+from eks_runners.doctor.checks import Check
 from eks_runners.errors import UserError
 from eks_runners.scaffold import EXAMPLE_SCOPE
 from eks_runners.setup import bootstrap_record
@@ -220,3 +224,21 @@ def test_a_sessions_role_is_listed_with_its_path(moto, request):
     request.addfinalizer(lambda: caller.client("iam").delete_role(RoleName="admin"))
     caller.arn = f"arn:aws:sts::{ACCOUNT}:assumed-role/admin/laptop"
     assert caller.principal == role["Arn"] == f"arn:aws:iam::{ACCOUNT}:role/sso/admin"
+
+
+@pytest.mark.parametrize(("status", "words"), [("fail", "--skip-account-check"), ("warn", "Nothing was created")])
+def test_only_a_failure_of_the_account_stops_a_new_stack(setup, monkeypatch, capsys, status, words):
+    found = Check(id="account.vcpus", subject="quota", status=status, message="too few vCPUs", fix="ask for more")
+    monkeypatch.setattr("eks_runners.setup.account.check_account", lambda *_, is_new: [found] * is_new)
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    main(["setup", "dev"])
+    assert re.search(f"too few vCPUs.*{words}", capsys.readouterr().err, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("error", "words"), [(NoCredentialsError(), "aws sso login"), (NoRegionError(), "AWS: You must")]
+)
+def test_what_aws_refuses_is_one_sentence(setup, monkeypatch, error, words):
+    monkeypatch.setattr("eks_runners.setup.account.stack_account", mock.Mock(side_effect=error))
+    status, said = setup()
+    assert (status, words in said) == (1, True)

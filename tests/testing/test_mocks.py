@@ -108,3 +108,8 @@ def test_a_project_whose_program_is_missing_is_told_so(tmp_path):
     stack.write_text("config:\n  aws:region: eu-west-1\n  eks-runners:pools: {build: {scope: acme/widgets}}\n")
     with pytest.raises(eks_runners.UserError, match=r"does not exist; check `main`"):
         run_stack(stack)
+
+
+def test_an_account_that_is_refused_is_reported_by_the_settings():
+    with pytest.raises(eks_runners.UserError, match=r"aws:allowedAccountIds: is .*not 12 digits"):
+        run_settings({"aws:allowedAccountIds": ["1"], "pools": {"build": {"scope": "acme/widgets"}}})

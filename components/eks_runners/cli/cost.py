@@ -119,14 +119,11 @@ def _by_label(given: Sequence[tuple[str, float]], labels: Mapping[str, "LabelPri
 
 def _live_prices(region: str, profile: str | None) -> "Prices":
     from eks_runners.cost.price_api import API_REGION, ask_prices
+    from eks_runners.doctor.aws import Aws
+    from eks_runners.doctor.checks import Unavailable
 
     if region.startswith("cn-"):
         raise UserError(f"AWS lists no prices in US dollars for {region}; leave out --live-prices.")
-    try:
-        from eks_runners.doctor.aws import Aws
-        from eks_runners.doctor.checks import Unavailable
-    except ModuleNotFoundError as error:
-        raise UserError(f"--live-prices needs {error.name}; install eks-runners[doctor].") from None
     try:
         return ask_prices(region, partial(Aws(API_REGION, profile).call, "pricing", "get_products"))
     except Unavailable as error:

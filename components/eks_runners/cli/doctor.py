@@ -54,10 +54,8 @@ def run(args: argparse.Namespace) -> int:
             status.update(f"Examined {done} of {total} chains")
 
         if file and _ACCOUNT in args.only:
-            try:
-                from eks_runners.doctor.account_checks import check_account
-            except ModuleNotFoundError as error:
-                raise UserError(f"doctor needs {error.name}: pip install 'eks-runners[doctor]'") from None
+            from eks_runners.doctor.account_checks import check_account
+
             checks += check_account(file, progress=progress)
         if others or not args.only:
             checks += examine(
