@@ -231,4 +231,4 @@ def test_what_the_sums_count_twice_or_not_at_all_is_said(cost, cluster, pool, wo
 
 def test_china_has_no_live_prices(cost):
     status, _, err = cost("--live-prices", region="cn-north-1")
-    assert (status, "leave out --live-prices" in err) == (1, True)
+    assert (status, "no prices in US dollars for cn-north-1" in err) == (1, True)

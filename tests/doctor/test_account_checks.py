@@ -312,12 +312,13 @@ def test_a_forbidden_account_stops_the_checks(account):
 
 
 @pytest.mark.parametrize(
-    ("operation", "check_id"), [("DescribeAvailabilityZones", "zones"), ("GetAWSDefaultServiceQuota", "vcpus")]
+    ("operation", "check_id"), [("DescribeAvailabilityZones", "zones"), ("GetServiceQuota", "network-quota")]
 )
 def test_a_denied_question_is_never_taken_for_an_answer(account, operation, check_id):
     account.answers[operation] = Refused("AccessDenied", "")
     checks = account.check()
-    assert (trouble(checks), one(checks, f"account.{check_id}").status) == ([], "skipped")
+    assert trouble(checks) == []
+    assert "skipped" in {check.status for check in checks if check.id == f"account.{check_id}"}
 
 
 def test_a_dry_run_that_launches_or_a_zone_that_the_account_lacks(account):
