@@ -70,6 +70,16 @@ def empty_servers(servers):
 
 
 @pytest.fixture(scope="session")
+def staged(servers, charts):
+    """The suite's one `World`. A second would take the objects that this one made on the servers for its own."""
+    from tests.doctor.loopback import Loopback
+    from tests.doctor.world import World
+
+    with Loopback().serve() as github:
+        yield World(servers, github, charts)
+
+
+@pytest.fixture(scope="session")
 def upstream(charts) -> Path:
     """The released CRDs and values, as `<chart>/<version>/`, for a test that cannot do without."""
     return charts or pytest.skip("needs the charts, which `make test` pulls when it can; or set $EKS_RUNNERS_CHARTS")

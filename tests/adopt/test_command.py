@@ -5,7 +5,7 @@ import pytest
 from eks_runners.cli import main
 from eks_runners.doctor.kube import Kube
 from eks_runners.spec.stack_file import parse_stack
-from tests.doctor.conftest import staged, world  # noqa: F401
+from tests.doctor.conftest import world  # noqa: F401
 from tests.doctor.world import CLUSTER, arn
 
 

@@ -5,8 +5,6 @@ import pytest
 from eks_runners.doctor import checks, kube
 from eks_runners.doctor.aws import Aws
 from tests.doctor.kubelet import Kubelet
-from tests.doctor.loopback import Loopback
-from tests.doctor.world import World
 
 
 def _shared(method):
@@ -21,12 +19,6 @@ def _shared(method):
 
 
 _SHARED = {name: _shared(getattr(Aws, name)) for name in ("_session", "_client")}
-
-
-@pytest.fixture(scope="session")
-def staged(servers, charts):
-    with Loopback().serve() as github:
-        yield World(servers, github, charts)
 
 
 @pytest.fixture
