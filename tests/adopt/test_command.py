@@ -1,8 +1,11 @@
 """The command against the API server and moto, on the installation that doctor's tests examine."""
 
+from unittest import mock
+
 import pytest
 
 from eks_runners.cli import main
+from eks_runners.doctor.checks import Unavailable
 from eks_runners.doctor.kube import Kube
 from eks_runners.spec.stack_file import parse_stack
 from tests.doctor.conftest import world  # noqa: F401
@@ -38,3 +41,9 @@ def test_an_eks_cluster_is_only_read_and_its_roles_are_reused(world, capsys, mon
 def test_a_wrong_call_gets_a_sentence(words, status, said, capsys):
     assert main(["adopt", *words]) == status
     assert said in capsys.readouterr().err
+
+
+def test_a_cluster_that_eks_does_not_describe_needs_a_context(world, capsys, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("eks_runners.doctor.site.Site.eks", mock.Mock(side_effect=Unavailable("AWS denies it")))
+    assert main(["adopt", "--cluster", CLUSTER, "--region", "eu-west-1"]) == 1
+    assert "cannot be read: AWS denies it" in capsys.readouterr().err

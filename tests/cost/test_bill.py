@@ -311,3 +311,9 @@ def test_a_schedule_that_cannot_be_read_is_named_in_the_bill():
     assert any(
         "schedule cannot be read" in str(line.missing) for line in idle_bill(edited(graph, runners(graph), spoil)).lines
     )
+
+
+def test_a_type_that_is_newer_than_the_data_has_no_price():
+    graph = declared({"instanceTypes": ["m99i.large"]}, cluster={"nodes": "managed"})
+    priced = replace(PRICES, rates={**PRICES.rates, "m99i.large": 0.1})
+    assert "size of m99i.large is not known" in label_prices(graph, priced)["dev-build"].missing

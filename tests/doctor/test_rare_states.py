@@ -457,3 +457,11 @@ def test_a_cluster_that_is_still_being_made(monkeypatch):
     monkeypatch.setattr(Aws, "cluster", lambda *_: {"status": "CREATING"})
     found = {(check.status, "is CREATING" in check.message) for check in examine(cluster="a", region="eu-west-1")}
     assert found == {("skipped", True)}
+
+
+def test_a_pool_that_the_cluster_autoscaler_may_serve_needs_no_node_pool(world):
+    world.node_pool("a")
+    world.template(*DEPLOY, nodeSelector={"pool": "b"})
+    assert one(run(only=["runners"]), "runners.capacity", DEPLOY[1]).status == "warn"
+    world.deployment("arc/cluster-autoscaler", {"image": "cluster-autoscaler"})
+    assert ("runners.capacity", DEPLOY[1]) not in {(check.id, check.subject) for check in run(only=["runners"])}

@@ -96,3 +96,16 @@ def test_a_fail_closed_pod_webhook_without_an_endpoint(world):
     hook = webhook("pod-identity-webhook.amazonaws.com", "arc/pod-identity-webhook", "", "pods")
     world.put("MutatingWebhookConfiguration", "pod-identity-webhook", webhooks=[hook])
     cured(world, names("fail", "webhooks.pod-admission", "pod-identity-webhook.amazonaws.com"))
+
+
+def test_without_eks_an_unknown_control_plane_and_an_overlay_are_not_judged(world):
+    def found():
+        check = one(run(context="sandbox", only=["webhooks"]), "webhooks.security-group", "arc/arc-webhook")
+        return f"{check.status}: {check.message}"
+
+    assert found().startswith("skipped: the control plane is neither known")
+    world.node(
+        "master", groups=[world.control_plane], metadata={"labels": {"node-role.kubernetes.io/control-plane": ""}}
+    )
+    world.service("arc/arc-webhook", "community", 9443, address="192.168.7.7")
+    assert found().startswith("skipped: the pod's address 192.168.7.7 is on an overlay")

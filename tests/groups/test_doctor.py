@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from eks_runners.doctor import github as checks
+from eks_runners.doctor.checks import Unavailable
 from eks_runners.doctor.github_api import Credential, GitHub, Registration
 from eks_runners.doctor.groups import cure_in_settings, group_settings
 from eks_runners.doctor.pools import SCALE_SETS, ArcPool, Expected
@@ -104,3 +105,11 @@ def test_a_job_that_the_group_refuses_is_admitted_in_the_settings(github):
         registration(github), "workflows"
     )
     assert cure_in_settings(registration(github, "deploy"), "workflows") is None
+
+
+def test_an_outage_is_not_taken_for_a_repository_that_lacks_the_app(github):
+    each = registration(github)
+    as_app = each.github.as_app
+    each.github.as_app = lambda path: SimpleNamespace(status=502) if path.startswith("repos/") else as_app(path)
+    with pytest.raises(Unavailable, match="answered 502"):
+        checks.permissions(each)

@@ -271,3 +271,7 @@ def test_a_role_that_a_pool_may_assume_counts_if_it_administers(principal, right
         allow("sts:AssumeRole", "arn:aws:iam::*:role/theirs"), graph=trusting(principal, "theirs", allow(rights))
     )
     assert any("assume theirs, which can" in str(each) for each in advisories(graph)) == is_named
+
+
+def test_a_managed_policy_that_is_newer_than_the_data_is_not_guessed():
+    assert catalog.managed_document("arn:aws:iam::aws:policy/NewerThanTheData") is None

@@ -242,3 +242,31 @@ def test_what_aws_refuses_is_one_sentence(setup, monkeypatch, error, words):
     monkeypatch.setattr("eks_runners.setup.account.stack_account", mock.Mock(side_effect=error))
     status, said = setup()
     assert (status, words in said) == (1, True)
+
+
+def test_a_token_that_is_never_typed_is_a_wrong_call(setup, monkeypatch):
+    monkeypatch.setattr("getpass.getpass", mock.Mock(side_effect=EOFError))
+    status, said = setup("--token-file=-", typed="")
+    assert (status, "the input ended before the token" in said) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("shell", "words"),
+    [
+        ({"account": "444455556666"}, "Set AWS_PROFILE to the stack's account"),
+        ({"partition": "aws-cn"}, "China regions"),
+    ],
+)
+def test_a_shell_that_is_signed_in_elsewhere_is_refused(setup, monkeypatch, shell, words):
+    sign_in = Caller.__init__
+    monkeypatch.setattr(
+        Caller, "__init__", lambda caller, region: sign_in(caller, region) or vars(caller).update(shell)
+    )
+    status, said = setup(*CI)
+    assert (status, words in said) == (1, True), said
+
+
+def test_a_projects_program_that_needs_another_package_is_named(setup, monkeypatch, capsys):
+    missing = ModuleNotFoundError(name="pulumi_random")
+    monkeypatch.setattr("eks_runners.setup.account.check_account", mock.Mock(side_effect=missing))
+    assert (main(["setup", "dev"]), "program needs pulumi_random" in capsys.readouterr().err) == (1, True)

@@ -101,3 +101,20 @@ def test_what_an_interrupted_run_created_is_taken_into_the_state_under_its_impor
 @pytest.mark.parametrize(("outputs", "refreshes"), [({"arn": "a"}, False), ({}, True)])
 def test_a_state_with_nothing_pending_is_refreshed_only_if_it_lacks_outputs(caller, outputs, refreshes):
     assert settled(caller, {"resources": [{"type": "aws:iam/role:Role", "outputs": outputs}]}) == (None, refreshes)
+
+
+def test_the_lock_of_another_users_process_is_left_alone(caller, locked_by, monkeypatch):
+    is_locked = locked_by(1, socket.gethostname())
+    monkeypatch.setattr("os.kill", mock.Mock(side_effect=PermissionError))
+    with pytest.raises(UserError, match="has held a lock"):
+        recovery.wait_for_lock(caller, "locked", "_bootstrap")
+    assert is_locked()
+
+
+def test_ctrl_c_waits_until_pulumi_has_saved_its_state(monkeypatch):
+    process = mock.MagicMock(**{"wait.side_effect": [KeyboardInterrupt, 0]})
+    process.__enter__.return_value = process
+    monkeypatch.setattr("subprocess.Popen", lambda *_, **__: process)
+    with pytest.raises(KeyboardInterrupt):
+        Pulumi.run_shown(mock.Mock(), "up")
+    assert process.wait.call_count == 2
