@@ -10,7 +10,6 @@ from eks_runners.graph import Engine, Graph
 from eks_runners.review.change import Change
 from eks_runners.review.comparison import Update
 from eks_runners.review.markdown import code
-from eks_runners.settings.aws_config import allowed_accounts
 from eks_runners.spec.stack_file import StackFile, parse_stack
 
 Declare = Callable[[StackFile, Engine], Graph]
@@ -71,7 +70,7 @@ def change_from(before: Graph, stack: StackFile, declare: Declare, *, moved: boo
 def _share_account(earlier: StackFile, stack: StackFile) -> bool:
     """Whether both may be in one account. If so, the earlier gets the same ARNs from mocks, which follow this key."""
     key = "aws:allowedAccountIds"
-    old, new = (set(allowed_accounts(each.config)) for each in (earlier, stack))
+    old, new = (set(each.settings.account_ids) for each in (earlier, stack))
     if old and new and not old & new:
         return False
     earlier.config.pop(key, None)
