@@ -1,7 +1,9 @@
 """What every test gets: no way to a real account, and on request the sandbox's servers and the charts."""
 
 import os
+import socket
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -67,6 +69,14 @@ def empty_servers(servers):
     """The servers, with nothing in AWS or Kubernetes."""
     servers.reset()
     return servers
+
+
+@pytest.fixture
+def nowhere():
+    """An address on loopback that refuses connections."""
+    with closing(socket.socket()) as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{closed.getsockname()[1]}"
 
 
 @pytest.fixture(scope="session")

@@ -265,14 +265,8 @@ def test_no_value_in_a_graph_makes_the_estimate_fail(data, value):
     read = [runners(graph), graph.one("aws:eks/nodeGroup:NodeGroup"), *(r for r in graph if r.kind in kinds)]
     read.append(graph.one("Deployment", "spares"))
     resource = data.draw(st.sampled_from(read))
-    *path, last = data.draw(st.sampled_from(list(paths(resource.inputs))[1:]))
-
-    def spoil(inputs):
-        for key in path:
-            inputs = inputs[key]
-        inputs[last] = value
-
-    spoiled = edited(graph, resource, spoil)
+    path = data.draw(st.sampled_from(list(paths(resource.inputs))[1:]))
+    spoiled = edited(graph, resource, put(*path, value=value))
     assert all(line.missing or line.monthly >= 0 for line in idle_bill(spoiled).lines)
     assert all(price.missing or price.per_minute > 0 for price in label_prices(spoiled, PRICES).values())
 
@@ -304,13 +298,8 @@ def test_a_dashboard_that_cannot_be_read_has_no_price():
 
 def test_a_schedule_that_cannot_be_read_is_named_in_the_bill():
     graph = declared({"controller": "scale-set", "workingHours": {"min": 1, "timeZone": "Europe/Berlin"}})
-
-    def spoil(inputs):
-        inputs["values"]["annotations"][schedule.ANNOTATION] = "{"
-
-    assert any(
-        "schedule cannot be read" in str(line.missing) for line in idle_bill(edited(graph, runners(graph), spoil)).lines
-    )
+    spoiled = edited(graph, runners(graph), put("values", "annotations", schedule.ANNOTATION, value="{"))
+    assert any("schedule cannot be read" in str(line.missing) for line in idle_bill(spoiled).lines)
 
 
 def test_a_type_that_is_newer_than_the_data_has_no_price():

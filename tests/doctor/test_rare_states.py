@@ -1,9 +1,7 @@
 """Rarer states, one a row: what is staged, then the check, its status, and words of its message."""
 
 import re
-import socket
 import sys
-from contextlib import closing
 from types import SimpleNamespace
 from unittest import mock
 
@@ -351,14 +349,6 @@ def test_an_unknown_group_and_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "eks_runners.doctor.site", None)
     with pytest.raises(UserError, match=r"eks-runners\[doctor\]"):
         examine(cluster=CLUSTER)
-
-
-@pytest.fixture
-def nowhere():
-    """An address on loopback that refuses connections."""
-    with closing(socket.socket()) as closed:
-        closed.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{closed.getsockname()[1]}"
 
 
 def test_aws_without_credentials_a_region_or_a_route(monkeypatch, nowhere):

@@ -56,8 +56,19 @@ def moto():
 
 
 @pytest.fixture
-def setup(moto, github, stack_with, tmp_path, monkeypatch, capsys):
-    """Runs the command in a new project, and returns its status and its messages."""
+def printed(capsys):
+    """Reads what `setup` has printed: its messages, and then its result."""
+
+    def read():
+        out, err = capsys.readouterr()
+        return err + out
+
+    return read
+
+
+@pytest.fixture
+def setup(moto, github, stack_with, monkeypatch, printed):
+    """Runs the command in a new project, and returns its status and what it printed."""
     monkeypatch.setenv("GH_TOKEN", CLASSIC_TOKEN)
     monkeypatch.setattr("eks_runners.setup.machine.check_programs", lambda _: None)
     monkeypatch.setattr("eks_runners.setup.machine._imports", lambda *_: True)
@@ -67,9 +78,7 @@ def setup(moto, github, stack_with, tmp_path, monkeypatch, capsys):
         stdin = io.StringIO(piped if typed is None else typed)
         stdin.isatty = lambda: typed is not None
         monkeypatch.setattr("sys.stdin", stdin)
-        status = main(["setup", "dev", "--skip-account-check", *flags])
-        printed = capsys.readouterr()
-        return status, printed.err + printed.out
+        return main(["setup", "dev", "--skip-account-check", *flags]), printed()
 
     return run
 

@@ -1,7 +1,6 @@
 """What the App may do, and when its installation is complete. The permissions' names are those of ARC's manual."""
 
 import signal
-import socket
 
 import pytest
 
@@ -107,7 +106,7 @@ def test_a_certificate_that_is_not_trusted_gets_its_cure_and_no_code_is_shown(gi
         api.get("app")
 
 
-def test_a_refusal_ends_the_wait_and_a_server_that_is_down_is_named(github, stack_with):
+def test_a_refusal_ends_the_wait_and_a_server_that_is_down_is_named(github, stack_with, nowhere):
     github.on_answer = lambda request: request == "GET /app" and github.interruptions.append((403, {}))
     app = GitHubApi.as_app("https://api.github.com", APP_ID, pem(github.key))
     with pytest.raises(UserError, match="answered 403"):
@@ -115,10 +114,8 @@ def test_a_refusal_ends_the_wait_and_a_server_that_is_down_is_named(github, stac
     github.interruptions.append((500, {}))
     with pytest.raises(UserError, match="answered 500"):
         app.find("app")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        with pytest.raises(UserError, match="does not answer"):
-            GitHubApi(f"http://127.0.0.1:{closed.getsockname()[1]}").get("app")
+    with pytest.raises(UserError, match="does not answer"):
+        GitHubApi(nowhere).get("app")
 
 
 def test_without_a_browser_the_address_is_pasted(monkeypatch, tmp_path, capsys):

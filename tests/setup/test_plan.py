@@ -22,13 +22,13 @@ from eks_runners.setup.files import replace_file
 from eks_runners.setup.stack_config import StackConfig
 from tests.live.github import APP_ID, CLASSIC_TOKEN, pem
 from tests.setup.github import SUBJECT
-
-ACCOUNT = "123456789012"
-CI = ("--ci", "--repository=acme/runners")
+from tests.setup.support import ACCOUNT, CI, write_record
 
 
-def write_record(root, account=ACCOUNT, **values):
-    bootstrap_record.Record.new(root, account, "eu-west-1", {}).with_values(**values).save()
+@pytest.fixture
+def printed(capsys):
+    """Plans and refusals belong on standard error."""
+    return lambda: capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("typed", "status"), [(None, 2), ("\n", 1), ("no\n", 1), ("", 1)])

@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from eks_runners.setup.bootstrap_record import Record, read_records
+from eks_runners.setup.bootstrap_record import read_records
 from eks_runners.setup.bootstrap_stack import BootstrapStack
+from tests.setup.support import ACCOUNT, CI, write_record
 
-ACCOUNT = "123456789012"
-CI = ("--ci", "--repository=acme/runners")
 ROLE = f"arn:aws:iam::{ACCOUNT}:role/github-eks-runners-dev"
 NO_SECRET = {"secretsManager": "ci/token"}
 
@@ -80,7 +79,7 @@ def stacks_as_text(github, _):
 
 
 def record_elsewhere(_, root):
-    Record.new(root, ACCOUNT, "us-east-1", {}).with_values(environments=["dev"]).save()
+    write_record(root, region="us-east-1", environments=["dev"])
 
 
 @pytest.mark.parametrize(
